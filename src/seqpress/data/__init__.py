@@ -1,0 +1,1 @@
+"""From files and frames to ragged batches, and back."""

@@ -1,0 +1,185 @@
+"""Category and number fields: which columns they are, and their codes and scales."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.cells import as_numbers, as_text, holds_numbers
+from seqpress.data.readers import ROW
+from seqpress.data.scaling import GROUP_ROWS, Scaler
+from seqpress.errors import listing
+
+Log = Callable[[str], None]
+
+VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
+SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
+EXPLAINED = 0.5  # of a number's variance, above which it is scaled within a category
+DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
+
+
+def _spelled(column: pl.Series, boolean: bool) -> pl.Series:
+    text = as_text(column)
+    if boolean and column.dtype != pl.Boolean:
+        return text.str.to_lowercase().replace({"1": "true", "0": "false"})
+    return text
+
+
+@dataclass(frozen=True)
+class Category:
+    """Codes run from the commonest value to the rarest; then come unknown, and missing."""
+
+    name: str
+    vocabulary: list[str]
+    type: str  # "text", "integer", "float" or "boolean": what decoding gives back
+
+    @classmethod
+    def fit(cls, column: pl.Series) -> Self:
+        counts = as_text(column).alias("value").drop_nulls().value_counts()
+        kind = "float" if column.dtype.is_float() else "text"
+        kind = "integer" if column.dtype.is_signed_integer() else kind
+        if len(counts) and counts["value"].str.to_lowercase().is_in(["true", "false"]).all():
+            kind = "boolean"
+            counts = _spelled(column, True).alias("value").drop_nulls().value_counts()
+        ranked = counts.sort("count", "value", descending=[True, False])["value"]
+        return cls(column.name, ranked.head(VOCABULARY).to_list(), kind)
+
+    @property
+    def size(self) -> int:
+        return len(self.vocabulary) + 2
+
+    @cached_property
+    def _codes(self) -> pl.Enum:
+        return pl.Enum(self.vocabulary)
+
+    def encode(self, column: pl.Series) -> np.ndarray:
+        text, unknown = _spelled(column, self.type == "boolean"), len(self.vocabulary)
+        codes = text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+        if codes.null_count() > text.null_count() and self.type in ("integer", "float"):
+            whole = text.str.strip_suffix(".0")  # as pandas writes integers beside missing cells
+            codes = whole.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+        return (codes.fill_null(unknown) + text.is_null()).to_numpy()
+
+    def decode(self, codes: np.ndarray) -> pl.Series:
+        values = pl.Series(self.name, [*self.vocabulary, None, None], pl.String)
+        if self.type == "boolean":
+            values = values == "true"
+        elif self.type != "text":
+            values = values.cast(pl.Int64 if self.type == "integer" else pl.Float64)
+        return values.gather(codes)
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    scaler: Scaler
+    within: int | None  # the category field whose values each have a scale of their own
+
+    @classmethod
+    def fit(cls, name: str, values: np.ndarray, codes: np.ndarray, linear: bool) -> Self:
+        scaler, known = Scaler.fit(values, linear), ~np.isnan(values)
+        scaled = scaler.scale(values)[known]
+        explained = [_explained(scaled, column[known]) for column in codes.T]
+        if max(explained, default=0) <= EXPLAINED:
+            return cls(name, scaler, None)
+        within = int(np.argmax(explained))
+        return cls(name, Scaler.fit(values, linear, codes[:, within]), within)
+
+    def _groups(self, codes: np.ndarray) -> np.ndarray | None:
+        return None if self.within is None else codes[:, self.within]
+
+    def encode(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.scaler.scale(values, self._groups(codes))
+
+    def decode(self, scaled: np.ndarray, codes: np.ndarray) -> pl.Series:
+        return pl.Series(self.name, self.scaler.restore(scaled, self._groups(codes))).fill_nan(None)
+
+
+def _explained(values: np.ndarray, groups: np.ndarray) -> float:
+    counts = np.bincount(groups)
+    if not 0 < len(counts) <= min(SCALING_GROUPS, len(values) / GROUP_ROWS) or values.var() < 1e-9:
+        return 0.0
+    between = np.bincount(groups, values - values.mean()) ** 2 / np.maximum(counts, 1)
+    return round(float(between.sum() / len(values) / values.var()), 6)
+
+
+def sort_columns(
+    rows: pl.DataFrame, names: list[str], categorical: Collection[str], from_text: bool
+) -> tuple[list[str], list[str], list[str]]:
+    """Which columns are categories, which are numbers, and which are dates."""
+    categories, numbers, dates = [], [], []
+    for name in names:
+        column = rows[name]
+        if name in categorical:
+            categories.append(name)
+        elif column.dtype.is_numeric() or column.dtype in (pl.Duration, pl.Null):
+            numbers.append(name)
+        elif column.dtype.is_temporal():
+            dates.append(name)
+        elif from_text and holds_numbers(column):
+            numbers.append(name)
+        elif from_text and column.str.contains(DATE).all():
+            dates.append(name)
+        else:
+            categories.append(name)
+    return categories, numbers, dates
+
+
+@dataclass(frozen=True)
+class Fields:
+    order: list[str]  # as in the input
+    categories: list[Category]
+    numbers: list[Number]
+
+    @classmethod
+    def fit(
+        cls, rows: pl.DataFrame, categories: list[str], numbers: list[str], separator: str | None,
+        linear: bool,
+    ) -> Self:  # fmt: skip
+        fitted = [Category.fit(rows[name]) for name in categories]
+        codes = _codes(fitted, rows)
+        scaled = [
+            Number.fit(name, as_numbers(rows[name], rows[ROW], separator), codes, linear)
+            for name in numbers
+        ]
+        return cls(
+            [name for name in rows.columns if name in {*categories, *numbers}], fitted, scaled
+        )
+
+    def encode(
+        self, rows: pl.DataFrame, separator: str | None, log: Log
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """-> codes (rows, categories) and scaled values (rows, numbers)"""
+        codes = _codes(self.categories, rows)
+        for field, column in zip(self.categories, codes.T, strict=True):
+            if (unseen := column == len(field.vocabulary)).any():
+                examples = rows[field.name].filter(unseen).unique(maintain_order=True)
+                log(
+                    f'"{field.name}" has unseen categories in {unseen.sum():,} of {len(rows):,} '
+                    f"events ({listing(examples.head(4), 3)}); they count as unknown."
+                )
+        values = np.empty((len(rows), len(self.numbers)), np.float32)
+        for i, number in enumerate(self.numbers):
+            values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], separator), codes)
+        return codes, values
+
+    def typed(self, rows: pl.DataFrame, name: str, separator: str | None) -> pl.Series:
+        """A field's column as it was given, but with a text file's numbers parsed."""
+        if separator and any(number.name == name for number in self.numbers):
+            return pl.Series(name, as_numbers(rows[name], rows[ROW], separator), nan_to_null=True)
+        return rows[name]
+
+    def decode(self, codes: np.ndarray, values: np.ndarray) -> list[pl.Series]:
+        columns = [field.decode(codes[:, i]) for i, field in enumerate(self.categories)]
+        columns += [field.decode(values[:, i], codes) for i, field in enumerate(self.numbers)]
+        return sorted(columns, key=lambda column: self.order.index(column.name))
+
+
+def _codes(fields: list[Category], rows: pl.DataFrame) -> np.ndarray:
+    codes = np.empty((len(rows), len(fields)), np.int32)
+    for i, field in enumerate(fields):
+        codes[:, i] = field.encode(rows[field.name])
+    return codes

@@ -1,0 +1,131 @@
+"""Which rows make each vector: an entity's events, cut by `as_of`, `lookback` or a window."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.cells import as_ids, as_text
+from seqpress.data.readers import refuse
+from seqpress.ragged import offsets_of, ranges
+
+
+@dataclass(frozen=True)
+class Histories:
+    """History i is rows starts[i]:starts[i] + lengths[i]. Histories may overlap, or be empty."""
+
+    keys: pl.DataFrame  # one row per history: the id first, then its `as_of` or window end
+    rows: pl.DataFrame  # by entity, then by time
+    starts: np.ndarray
+    lengths: np.ndarray
+    times: np.ndarray | None = None  # per row
+    tied: np.ndarray | None = None  # per row: has the entity and the time of the row before
+    moments: np.ndarray | None = None  # per history: what ages count from
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, chosen: np.ndarray) -> Self:
+        """These histories, and no row that is outside them all."""
+        starts, lengths = self.starts[chosen], self.lengths[chosen]
+        moments = None if self.moments is None else self.moments[chosen]
+        taken = replace(
+            self, keys=self.keys[chosen], starts=starts, lengths=lengths, moments=moments
+        )
+        size = len(self.rows) + 1
+        edges = np.bincount(starts, minlength=size) - np.bincount(starts + lengths, minlength=size)
+        used = edges.cumsum()[:-1] > 0
+        if used.all():
+            return taken
+        times, tied = (None if x is None else x[used] for x in (self.times, self.tied))
+        if tied is not None:
+            tied &= np.r_[False, used[:-1]][used]
+        starts = offsets_of(used)[starts]
+        return replace(taken, rows=self.rows.filter(used), starts=starts, times=times, tied=tied)
+
+    def between(self, entities: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Self:
+        """Of whole entities: the events of each of `entities` with lower <= time < upper."""
+        assert self.times is not None
+        marks = np.unique(np.r_[lower, upper])
+        # An entity and the rank of a time among the marks make one number that ascends.
+        owners = np.repeat(np.arange(len(self)), self.lengths)
+        ranked = owners * (len(marks) + 1) + marks.searchsorted(self.times, "right")
+        starts, stops = (
+            ranked.searchsorted(entities * (len(marks) + 1) + marks.searchsorted(bound), "right")
+            for bound in (lower, upper)
+        )
+        return replace(self, starts=starts, lengths=stops - starts)
+
+
+def _side_by_side(columns: Iterable[pl.Series | np.ndarray]) -> pl.DataFrame:
+    return pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+
+
+def sort_order(*columns: pl.Series | np.ndarray, stable: bool = False) -> np.ndarray:
+    """The rows in the order of the first column, then of the next; NaN and null come last."""
+    keys = _side_by_side(columns)
+    order = pl.arg_sort_by(keys.columns, nulls_last=True, maintain_order=stable)
+    return keys.select(order).to_series().to_numpy()
+
+
+def group(
+    rows: pl.DataFrame, ids: pl.Series, order: list[pl.Series], times: np.ndarray | None
+) -> Histories:
+    """One history per id, in the order of the ids, and within each of the `order` columns."""
+    keys = _side_by_side([ids, *order])
+    if not keys.is_sorted(keys.columns, nulls_last=True):
+        moved = sort_order(ids, *order, stable=not order)
+        keys, rows, times = keys[moved], rows[moved], None if times is None else times[moved]
+    same = keys.select(pl.all().eq_missing(pl.all().shift()))
+    starts = np.flatnonzero(~same["0"].to_numpy())
+    tied = same.select(pl.all_horizontal(pl.all())).to_series().to_numpy() if order else None
+    lengths = np.diff(starts, append=len(rows))
+    return Histories(
+        keys["0"].alias(ids.name).to_frame()[starts], rows, starts, lengths, times, tied
+    )
+
+
+def check_ids(ids: pl.Series, rows: pl.Series) -> pl.Series:
+    ids = as_ids(ids)
+    refuse(ids.is_null(), ids, rows, "is empty", "Give those rows an id, or remove them.")
+    return ids
+
+
+def positions(whole: Histories, ids: pl.Series) -> np.ndarray:
+    """Where each id is among whole entities, or -1."""
+    known = whole.keys.to_series()
+    if known.dtype != ids.dtype:
+        known, ids = as_text(known), as_text(ids)
+    return ids.replace_strict(
+        known, np.arange(len(known)), default=-1, return_dtype=pl.Int64
+    ).to_numpy()
+
+
+def including(whole: Histories, ids: pl.Series) -> Histories:
+    """One history for each of `ids`, empty where there is none."""
+    at = positions(whole, ids)
+    starts, lengths = np.r_[whole.starts, 0][at], np.r_[whole.lengths, 0][at]
+    return replace(whole, keys=ids.to_frame(), starts=starts, lengths=lengths)
+
+
+def at_moments(
+    whole: Histories, keys: pl.DataFrame, moments: np.ndarray, lookback: float | None
+) -> Histories:
+    """One history per row of `keys`: what its entity did before its moment."""
+    cut = whole.between(positions(whole, keys.to_series()), moments - (lookback or np.inf), moments)
+    return replace(cut, keys=keys, moments=moments).take(np.arange(len(keys)))
+
+
+def windows(whole: Histories, size: int, stride: int, ends: pl.Series | None) -> Histories:
+    """Windows of `size` rows, keyed by their last; an entity with fewer rows has one."""
+    counts = np.maximum(whole.lengths - size, 0) // stride + 1
+    entities = np.repeat(np.arange(len(whole)), counts)
+    within = ranges(np.zeros_like(counts), counts) * stride
+    lengths = np.minimum(whole.lengths, size)[entities]
+    lasts = whole.starts[entities] + within + lengths - 1
+    end = pl.Series(within + lengths - 1) if ends is None else ends.gather(lasts)
+    keys = whole.keys[entities].with_columns(end.alias("window_end"))
+    moments = None if whole.times is None else whole.times[lasts]
+    return replace(whole, keys=keys, starts=lasts + 1 - lengths, lengths=lengths, moments=moments)

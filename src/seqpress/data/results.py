@@ -1,0 +1,60 @@
+"""Give results back in the shape that the input had."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seqpress.data import items
+from seqpress.data.readers import is_pandas
+from seqpress.data.schema import Encoded, Schema
+from seqpress.data.selection import Selection
+from seqpress.ragged import Ragged
+
+
+def like(result: Any, data: Any) -> Any:
+    """pandas for pandas."""
+    return result.to_pandas() if is_pandas(data) and isinstance(result, pl.DataFrame) else result
+
+
+def _beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
+    """Our columns, with an underscore after any name that the user's columns have taken."""
+    taken, renamed = {column.name for column in users}, []
+    for column in ours:
+        name = column.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        renamed.append(column.alias(name))
+    return renamed
+
+
+def keyed(found: Selection, columns: pl.DataFrame) -> pl.DataFrame:
+    keys = found.histories.keys.get_columns()
+    return pl.DataFrame(keys + _beside(keys, columns.get_columns()))
+
+
+def sequences(schema: Schema, decoded: Ragged, keys: pl.DataFrame | None) -> Any:
+    fields, gaps = schema.decode(decoded)
+    if schema.form != "table" and keys is None:
+        return items.restore(_beside(fields, gaps) + fields, decoded.lengths, schema.form)
+    if keys is None:
+        keys = pl.DataFrame({"item": np.arange(len(decoded))})
+    owners = _beside(fields, keys[decoded.owners].get_columns())
+    steps = _beside(owners + fields, [pl.Series("step", decoded.steps), *gaps])
+    return pl.DataFrame(owners + steps + fields)
+
+
+def reconstruction(schema: Schema, found: Selection, encoded: Encoded, decoded: Ragged) -> Any:
+    fields, _ = schema.decode(decoded)
+    if not found.keyed:
+        return items.restore(fields, decoded.lengths, found.form)
+    rows = encoded.originals()
+    keys = found.histories.keys[decoded.owners].get_columns()
+    originals = [schema.fields.typed(rows, field.name, found.separator) for field in fields]
+    times = [rows[name] for name in schema.roles.time]
+    times = times or _beside(keys + originals, [pl.Series("step", decoded.steps)])
+    keys = _beside(times + originals, keys)
+    fields = _beside(keys + times + originals, [x.alias(f"{x.name}_reconstructed") for x in fields])
+    pairs = [column for pair in zip(originals, fields, strict=True) for column in pair]
+    return pl.DataFrame(keys + times + pairs)

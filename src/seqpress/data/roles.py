@@ -1,0 +1,55 @@
+"""What the user says about an input: once for the model, and anew with each call."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from seqpress.errors import SeqpressError, listing
+
+
+def check_names(given: Collection[str], available: Collection[str], parameter: str) -> None:
+    if absent := [name for name in given if name not in available]:
+        raise SeqpressError(
+            f"{parameter} names {listing(absent)}, which is not among {listing(available, 30)}."
+        )
+
+
+@dataclass(frozen=True)
+class Roles:
+    id: str | None
+    time: list[str]  # the first is the clock, and the rest order its ties
+    label: str | None
+    fields: list[str] | None
+    ignore: list[str]
+    wide: bool
+    window: int | None
+    stride: int | None
+    time_unit: str | None
+
+    @property
+    def keys(self) -> list[str]:
+        return ([self.id] if self.id else []) + self.time
+
+    def check(self, columns: list[str]) -> None:
+        """At fit only: later inputs need not have the label, nor the ignored columns."""
+        label = [self.label] if self.label else []
+        for parameter, names in (
+            ("label", label),
+            ("ignore", self.ignore),
+            ("fields", self.fields),
+        ):
+            check_names(names or [], columns, parameter)
+        if twice := [name for name in self.fields or [] if name in self.keys + label]:
+            raise SeqpressError(f"{listing(twice)} cannot be a field and the id, time or label.")
+
+    def choose(self, columns: list[str]) -> list[str]:
+        """The columns that are fields."""
+        others = {*self.keys, self.label, *self.ignore}
+        return [name for name in dict.fromkeys(self.fields or columns) if name not in others]
+
+
+class Request(NamedTuple):
+    data: Any
+    as_of: Any = None
+    lookback: Any = None
+    lengths: Any = None

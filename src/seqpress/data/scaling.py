@@ -1,0 +1,72 @@
+"""Monotone, invertible scaling of numbers."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+
+from seqpress.kernels.interpolation import remap
+
+KNOTS = 64
+GROUP_ROWS = 20  # a group with fewer values takes the scale of all groups together
+HUGE = 1e150  # whose square is still finite
+
+Row = tuple[np.ndarray, np.ndarray, float]  # knots, their levels, the unit of the tails
+
+
+def _by_quantile(values: np.ndarray) -> Row:
+    """Normal scores. Half the knots follow the distinct values, so ties cannot crowd out the rest."""
+    distinct = values[np.r_[True, values[1:] != values[:-1]]]
+    shares = np.linspace(0, 1, KNOTS // 2)
+    shares = shares * shares * (3 - 2 * shares)  # closer together towards the ends
+    knots = np.unique([x[(shares * (len(x) - 1)).round().astype(int)] for x in (values, distinct)])
+    ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / 2 / len(values)
+    levels = np.array([NormalDist().inv_cdf(rank) for rank in 0.0005 + 0.999 * ranks])
+    padding = 0, KNOTS - len(knots)
+    unit = values.std() or abs(values[0]) or 1.0
+    return np.pad(knots, padding, "edge"), np.pad(levels, padding, "edge"), float(unit)
+
+
+def _linear(values: np.ndarray) -> Row:
+    """Standard scores, which keep a curve's shape; a few wild values do not set the scale."""
+    low, high = values[[len(values) // 1000, -1 - len(values) // 1000]]
+    low, high = (2 * low - high, 2 * high - low) if high > low else (values[0], values[-1])
+    tame = values.clip(low, high)
+    unit = tame.std() if high > low else abs(low) or 1.0
+    knots = np.array([low, high])
+    return knots, (knots - tame.mean()) / unit, float(unit)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """A piecewise-linear map per group, with logarithmic tails. The last group is for all others."""
+
+    knots: np.ndarray  # (groups, knots)
+    levels: np.ndarray
+    tails: np.ndarray  # (groups,)
+
+    @classmethod
+    def fit(cls, values: np.ndarray, linear: bool, groups: np.ndarray | None = None) -> Self:
+        known, method = ~np.isnan(values), _linear if linear else _by_quantile
+        values = values[known].clip(-HUGE, HUGE)
+        rows = [method(np.sort(values) if len(values) else np.zeros(1))]
+        if groups is not None:
+            groups = groups[known]
+            parts = np.split(values[np.argsort(groups)], np.bincount(groups).cumsum()[:-1])
+            rows = [method(np.sort(x)) if len(x) >= GROUP_ROWS else rows[0] for x in parts] + rows
+        return cls(*map(np.array, zip(*rows, strict=True)))
+
+    def _groups(self, groups: np.ndarray | None, count: int) -> np.ndarray:
+        if groups is None:
+            return np.zeros(count, np.int32)
+        return np.minimum(groups, len(self.tails) - 1, dtype=np.int32)
+
+    def scale(self, values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        groups = self._groups(groups, len(values))
+        return remap(values, groups, self.knots, self.levels, self.tails)
+
+    def restore(self, scaled: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """The inverse, kept within the range of the knots."""
+        groups, flat = self._groups(groups, len(scaled)), np.full_like(self.tails, np.inf)
+        return remap(scaled.astype(np.float64), groups, self.levels, self.knots, flat)

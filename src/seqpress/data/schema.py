@@ -1,0 +1,176 @@
+"""What a model has learned about its input, and the encoding of histories as ragged batches."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.data import clock as clocks
+from seqpress.data.clock import Clock
+from seqpress.data.fields import Category, Fields, Log, Number, sort_columns
+from seqpress.data.histories import Histories, sort_order
+from seqpress.data.roles import Roles, check_names
+from seqpress.data.scaling import Scaler
+from seqpress.data.selection import Selection
+from seqpress.data.times import TimeReading
+from seqpress.errors import SeqpressError, listing
+from seqpress.ragged import Layout, Ragged, offsets_of, ranges
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Histories whose rows are encoded, and in their final order."""
+
+    histories: Histories
+    codes: np.ndarray
+    values: np.ndarray
+    order: np.ndarray | None  # each encoded row's place in `histories.rows`, if ties moved
+    clock: Clock | None
+
+    def batch(self, part: slice) -> Ragged:
+        histories = self.histories
+        lengths = histories.lengths[part]
+        rows, offsets = ranges(histories.starts[part], lengths), offsets_of(lengths)
+        numbers = self.values.take(rows, axis=0)
+        if self.clock and histories.times is not None and histories.moments is not None:
+            columns = self.clock.encode(histories.times[rows], offsets, histories.moments[part])
+            numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
+        return Ragged(self.codes.take(rows, axis=0), np.ascontiguousarray(numbers), offsets)
+
+    def originals(self) -> pl.DataFrame:
+        """The input's rows, history after history."""
+        rows = ranges(self.histories.starts, self.histories.lengths)
+        return self.histories.rows[rows if self.order is None else self.order[rows]]
+
+
+def _order_ties(tied: np.ndarray, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Rows with equal times go by their codes, then their values; NaN sorts last."""
+    order, among = np.arange(len(tied)), np.flatnonzero(tied | np.r_[tied[1:], False])
+    keys = [(~tied[among]).cumsum(dtype=np.uint32), *codes[among].T, *values[among].T]
+    order[among] = among[sort_order(*keys)]
+    return order
+
+
+def _constant_within_entities(histories: Histories, names: list[str]) -> list[str]:
+    follows = np.ones(len(histories.rows), bool)
+    follows[histories.starts[histories.lengths > 0]] = False
+    if not follows.any():
+        return []
+    columns = histories.rows.get_columns()
+    return [
+        x.name for x in columns if x.name in names and x.eq_missing(x.shift()).filter(follows).all()
+    ]
+
+
+@dataclass(frozen=True)
+class Schema:
+    roles: Roles
+    fields: Fields
+    clock: Clock | None
+    series: bool
+    length: int  # the median
+    form: str
+    dates: list[str]  # further date columns, which are not fields
+    constant: list[str]  # fields that vary within no entity
+
+    @classmethod
+    def fit(cls, found: Selection, roles: Roles, categorical: Collection[str], kind: str) -> Self:
+        """`found` has no empty history."""
+        histories, rows = found.histories, found.histories.rows
+        check_names(categorical, found.fields, "categorical")
+        categories, numbers, dates = sort_columns(
+            rows, found.fields, categorical, bool(found.separator)
+        )
+        if dates and roles.fields:
+            raise SeqpressError(
+                f"{listing(dates)} holds dates, which can be time= but not a field."
+            )
+        clock, regular = None, True
+        if found.reading and histories.times is not None and histories.moments is not None:
+            times = histories.times[ranges(histories.starts, histories.lengths)]
+            offsets, calendar = offsets_of(histories.lengths), found.reading.calendar
+            measures = clocks.measure(times, offsets, histories.moments, calendar)
+            end, regular = histories.moments.max(), clocks.is_regular(measures["gap"])
+            clock = Clock.fit(found.reading, measures, times.min(), end, found.lookback)
+        if not (categories or numbers or clock):
+            raise SeqpressError("There is nothing to learn from: no field, and no time column.")
+        if kind == "series" and not numbers:
+            raise SeqpressError('kind="series" needs a number field.')
+        series = kind == "series" or (
+            kind == "auto" and regular and bool(numbers) and not categories
+        )
+        fields = Fields.fit(rows, categories, numbers, found.separator, linear=series)
+        length, constant = (
+            int(np.median(histories.lengths)),
+            _constant_within_entities(histories, fields.order),
+        )
+        return cls(roles, fields, clock, series, length, found.form, dates, constant)
+
+    @property
+    def layout(self) -> Layout:
+        sizes, clock = [field.size for field in self.fields.categories], self.clock
+        return Layout(
+            sizes,
+            len(self.fields.numbers),
+            clock.columns if clock else [],
+            self.series,
+            self.length,
+        )
+
+    def encode(self, found: Selection, log: Log) -> Encoded:
+        histories, order = found.histories, None
+        codes, values = self.fields.encode(histories.rows, found.separator, log)
+        if histories.tied is not None and histories.tied.any():
+            order = _order_ties(histories.tied, codes, values)
+            codes, values = codes.take(order, axis=0), values.take(order, axis=0)
+        return Encoded(histories, codes, values, order, self.clock)
+
+    def decode(self, batch: Ragged) -> tuple[list[pl.Series], list[pl.Series]]:
+        """The fields in the input's units, and the gaps if there is a time column."""
+        gap = len(self.fields.numbers)
+        gaps = [self.clock.gaps(batch.numbers[:, gap], batch.steps)] if self.clock else []
+        return self.fields.decode(batch.codes, batch.numbers), gaps
+
+    def describe(self) -> str:
+        """Which column was taken as what."""
+        roles, fields = self.roles, self.fields
+        lines = [(roles.id, "id")] if roles.id else []
+        if self.clock:
+            lines.append((roles.time[0], f"time: {self.clock.reading}"))
+            lines += [(name, "order within a time") for name in roles.time[1:]]
+        taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in fields.categories}
+        for number in fields.numbers:
+            within = (
+                ""
+                if number.within is None
+                else f", scaled within {fields.categories[number.within].name}"
+            )
+            taken[number.name] = f"number{within}"
+        for name in self.constant:
+            taken[name] += "; constant within every entity: if it is a label, pass it as label"
+        lines += [(name, taken[name]) for name in fields.order]
+        lines += [(roles.label, "label: not a field")] if roles.label else []
+        lines += [(name, "a further date: not a field") for name in self.dates]
+        lines += [(name, "ignored") for name in roles.ignore]
+        width = max(len(name) for name, _ in lines)
+        kind = "regular series" if self.series else "event sequences"
+        heading = f"Columns, read as {kind} of median length {self.length:,}:"
+        return "\n".join([heading, *(f"  {name:{width}}  {role}" for name, role in lines)])
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        fields, clock = state["fields"], state["clock"]
+        categories = [Category(**field) for field in fields["categories"]]
+        numbers = [
+            Number(**field | {"scaler": Scaler(**field["scaler"])}) for field in fields["numbers"]
+        ]
+        if clock:
+            scalers = {name: Scaler(**scaler) for name, scaler in clock["scalers"].items()}
+            clock = Clock(
+                **clock | {"reading": TimeReading(**clock["reading"]), "scalers": scalers}
+            )
+        fields = Fields(fields["order"], categories, numbers)
+        return cls(**state | {"roles": Roles(**state["roles"]), "fields": fields, "clock": clock})

@@ -1,0 +1,200 @@
+"""From any input to its histories: the one way in, for fitting and for applying a model alike."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from seqpress.data import cutoffs, items
+from seqpress.data.cells import as_numbers, as_text, holds_numbers
+from seqpress.data.clock import Clock
+from seqpress.data.fields import Log
+from seqpress.data.histories import Histories, at_moments, check_ids, group, including, windows
+from seqpress.data.readers import ROW, Table, is_path, open_table
+from seqpress.data.roles import Request, Roles
+from seqpress.data.times import TimeReading, typed_times
+from seqpress.errors import SeqpressError, listing
+from seqpress.ragged import offsets_of
+
+NO_ID = "\0item"  # the key of entities that are known by their position alone
+
+
+class Selection(NamedTuple):
+    histories: Histories
+    fields: list[str]
+    form: str  # "table", or one of the forms of `Items`
+    separator: str | None = None
+    reading: TimeReading | None = None
+    lookback: float | None = None
+
+    @property
+    def keyed(self) -> bool:
+        """Whether the results need keys, or simply follow the input's order."""
+        return self.histories.keys.columns != [NO_ID]
+
+
+def _positions(count: int) -> pl.Series:
+    return pl.Series(NO_ID, np.arange(count))
+
+
+@dataclass(frozen=True)
+class Selector:
+    """A fitted model gives its `fields` and its `clock`."""
+
+    roles: Roles
+    log: Log
+    fields: list[str] | None = None
+    clock: Clock | None = None
+
+    def __call__(self, request: Request) -> Selection:
+        roles, data = self.roles, request.data
+        if not roles.time and (request.as_of is not None or request.lookback is not None):
+            raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
+        if roles.window and (request.as_of is not None or request.lookback is not None):
+            raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
+        if is_path(data) and str(data).lower().endswith(".npy"):
+            try:
+                data = np.load(Path(data).expanduser(), mmap_mode="r")
+            except (ValueError, EOFError) as error:
+                raise SeqpressError(f"Cannot read {data}: it is not a NumPy array.") from error
+        if (table := open_table(data)) is None:
+            selection = self._items(items.from_sequences(data, request.lengths))
+        elif request.lengths is not None:
+            raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
+        else:
+            table.require(roles.keys)
+            selection = self._wide(table) if roles.wide else self._table(table, request)
+        return self._windows(selection) if roles.window else selection
+
+    def _choose(self, columns: list[str]) -> list[str]:
+        if self.fields is None:
+            self.roles.check(columns)
+        return self.roles.choose(columns)
+
+    def _items(self, found: items.Items) -> Selection:
+        roles, fields, rows, given = self.roles, self.fields, found.rows, found.rows.columns[:-1]
+        if roles.time or (roles.id and fields is None):
+            raise SeqpressError(
+                f"Arrays have no column {listing(roles.keys)}. Pass a table, or leave out id and time."
+            )
+        if fields is None:
+            fields = self._choose(given)
+        elif rows.is_empty():
+            rows = pl.DataFrame(schema=[*fields, ROW])
+        elif len(fields) == len(given) and set(fields) != set(given):
+            rows = rows.rename(dict(zip(given, fields, strict=True)))
+        elif self._choose(given) != fields:
+            raise SeqpressError(
+                f"The model has {len(fields)} channels ({listing(fields)}), and the input has "
+                f"{len(given)}. A 2-D array is (n, steps); one multichannel series is [array]."
+            )
+        keys, starts = _positions(len(found.lengths)).to_frame(), offsets_of(found.lengths)[:-1]
+        return Selection(Histories(keys, rows, starts, found.lengths), fields, found.form)
+
+    def _wide(self, table: Table) -> Selection:
+        id, steps = self.roles.id, self._choose(table.schema.names())
+        rows = table.collect(self.roles.keys + steps)
+        found = items.from_wide(rows, steps, table.separator)
+        ids = check_ids(rows[id], rows[ROW]) if id else _positions(len(rows))
+        if repeated := ids.filter(ids.is_duplicated()).head(1).to_list():
+            raise SeqpressError(
+                f"A wide table has one row per id, but {listing(repeated)} repeats."
+            )
+        histories = Histories(
+            ids.to_frame(), found.rows, offsets_of(found.lengths)[:-1], found.lengths
+        )
+        form = "table" if id else found.form
+        return Selection(histories.take(ids.arg_sort().to_numpy()), ["value"], form)
+
+    def _table(self, table: Table, request: Request) -> Selection:
+        roles = self.roles
+        fields = self._choose(table.schema.names()) if self.fields is None else self.fields
+        in_lists = set(items.list_columns(table)) & {*fields, *roles.time}
+        if not (in_lists or roles.id or roles.window):
+            raise SeqpressError(
+                f"Say what the rows of {table.name} are: id= (--id) names the column that groups "
+                "events, wide=True (--wide) takes each row as one series, and window= (--window) "
+                f"cuts one long series into pieces. Its columns are {listing(table.schema)}."
+            )
+        if table.files > 1 and not (roles.time or in_lists):
+            raise SeqpressError("Several files have no row order: pass time= (--time).")
+        rows, everyone = table.collect(roles.keys + fields), None
+        if table.separator and roles.keys:  # a blank line is not an event
+            rows = rows.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        if in_lists:
+            everyone = check_ids(rows[roles.id], rows[ROW]) if roles.id else _positions(len(rows))
+            rows = items.from_lists(rows.with_columns(everyone)).rows
+            everyone = everyone.unique().sort()
+        elif not roles.id:
+            rows = rows.with_columns(pl.lit(0, pl.Int64).alias(NO_ID))
+        form = "lists" if in_lists and not roles.id else "table"
+        if roles.time:
+            histories, reading, lookback = self._timed(rows, everyone, request)
+            return Selection(histories, fields, form, table.separator, reading, lookback)
+        histories = group(rows, check_ids(rows[roles.id or NO_ID], rows[ROW]), [], None)
+        histories = histories if everyone is None else including(histories, everyone)
+        return Selection(histories, fields, form, table.separator)
+
+    def _timed(
+        self, rows: pl.DataFrame, everyone: pl.Series | None, request: Request
+    ) -> tuple[Histories, TimeReading, float | None]:
+        """Nothing but the time column is looked at before the cut-off is applied."""
+        roles, clock, id = self.roles, self.clock, self.roles.id or NO_ID
+        rows = rows.with_columns(typed_times(rows[roles.time[0]], rows[ROW]))
+        reading = clock.reading if clock else TimeReading.fit(rows[roles.time[0]], roles.time_unit)
+        times, lookback = reading.read(rows[roles.time[0]]), clock.lookback if clock else None
+        if request.lookback is not None:
+            lookback = reading.duration(request.lookback)
+        as_of, no_ages = request.as_of, None if roles.window else clock
+        cutoff = cutoffs.resolve(times, as_of, lookback, roles.id, reading, no_ages, self.log)
+        before = None
+        if not cutoff.keep.all():
+            before, rows, times = rows[id].n_unique(), rows.filter(cutoff.keep), times[cutoff.keep]
+
+        order = [
+            rows[roles.time[0]],
+            *(_sortable(rows[name], rows[ROW]) for name in roles.time[1:]),
+        ]
+        histories = group(rows, check_ids(rows[id], rows[ROW]), order, times)
+        if cutoff.keys is not None:
+            histories = at_moments(histories, cutoff.keys, cutoff.moments, lookback)
+            if empty := np.count_nonzero(histories.lengths == 0):
+                self.log(f"{empty:,} of {len(histories):,} rows of as_of have no earlier event.")
+            return histories, reading, lookback
+        if everyone is not None and (roles.id is None or (as_of is None and lookback is None)):
+            histories = including(histories, everyone)
+        elif before is not None and before > len(histories):
+            when = "before as_of" if lookback is None else "within the lookback"
+            self.log(
+                f"Left out {before - len(histories):,} of {before:,} entities: no event {when}."
+            )
+        return replace(histories, moments=cutoff.moments.repeat(len(histories))), reading, lookback
+
+    def _windows(self, selection: Selection) -> Selection:
+        roles, whole = self.roles, selection.histories
+        assert roles.window
+        ends = whole.rows[roles.time[0]] if roles.time else None
+        cut = windows(whole, roles.window, roles.stride or 1, ends)
+        if roles.id is None:
+            lone = selection.form == "table"
+            cut = replace(
+                cut, keys=cut.keys.drop(NO_ID) if lone else cut.keys.rename({NO_ID: "item"})
+            )
+        return selection._replace(histories=cut, form="table")
+
+
+def _sortable(column: pl.Series, rows: pl.Series) -> pl.Series:
+    """A column that orders ties: as numbers if it spells numbers, so that 9 comes before 10."""
+    if column.dtype not in (pl.String, pl.Categorical):
+        return column
+    text = as_text(column)
+    if not holds_numbers(text):
+        return text
+    integers = text.cast(pl.Int64, strict=False)
+    return (
+        integers
+        if integers.null_count() == text.null_count()
+        else pl.Series(as_numbers(text, rows))
+    )

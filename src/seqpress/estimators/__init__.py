@@ -1,0 +1,1 @@
+"""The estimators: parameters in, steps wired, results out."""

@@ -1,0 +1,139 @@
+"""What every estimator shares: budgets, seeds, devices, column names and the model file."""
+
+import datetime as dt
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import torch
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from seqpress import storage
+from seqpress.data.readers import open_table
+from seqpress.errors import SeqpressError, listing
+from seqpress.estimators.reporting import log
+from seqpress.model.training import Plan
+
+_global_generator = threading.Lock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Initialise networks from a seed, and leave torch's global generator as it was."""
+    with _global_generator, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
+        raise SeqpressError(f'device must be "auto", "cpu", "cuda" or "cuda:N"; got {name!r}.')
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise SeqpressError(f'There is no device "{name}" here. Use "auto" or "cpu".')
+    return torch.device(name)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return value.item() if isinstance(value, np.generic) else list(value)
+
+
+class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Subclasses store these parameters, and say how their learned state is kept."""
+
+    DEFAULT_STEPS: ClassVar[int]
+
+    dim: int
+    optimizer: str
+    learning_rate: float
+    weight_decay: float
+    clip_norm: float | None
+    batch_size: int
+    max_steps: int | None
+    max_epochs: float | None
+    max_seconds: float | None
+    validate_every: int
+    patience: int | None
+    prefix: str
+    device: str
+    verbose: bool
+    history_: list[dict[str, Any]]
+
+    def _state(self) -> dict[str, Any]:
+        """Everything learned, as JSON values and arrays."""
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _column_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def _log(self, message: str) -> None:
+        log(message, self.verbose)
+
+    def _plan(self) -> Plan:
+        limits = self.max_steps, self.max_epochs, self.max_seconds
+        steps = self.DEFAULT_STEPS if limits == (None, None, None) else self.max_steps
+        return Plan(
+            steps, self.max_epochs, self.max_seconds, self.batch_size, self.optimizer,
+            self.learning_rate, self.weight_decay, self.clip_norm, self.validate_every, self.patience,
+        )  # fmt: skip
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the vector's columns, each starting with `prefix`."""
+        check_is_fitted(self)
+        return np.array([self.prefix + name for name in self._column_names()], object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` give a "pandas" or "polars" frame where it would give an array."""
+        if transform not in (None, "default", "pandas", "polars"):
+            raise SeqpressError(
+                f'transform must be "default", "pandas" or "polars"; got {transform!r}.'
+            )
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # the name that `clone` copies
+        return self
+
+    def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
+        return pl.DataFrame(vectors, list(self.get_feature_names_out()), orient="row")
+
+    def _in_input_order(self, vectors: np.ndarray, data: Any) -> Any:
+        container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        if container != "pandas":
+            return vectors if container == "default" else self._frame(vectors)
+        frame = self._frame(vectors).to_pandas()
+        return frame.set_axis(data.index) if hasattr(data, "iloc") else frame
+
+    def _read_vectors(self, vectors: Any) -> tuple[torch.Tensor, pl.DataFrame | None]:
+        """The vectors in an array or a table, and the table's other columns."""
+        names, others = list(self.get_feature_names_out()), None
+        if table := open_table(vectors):
+            rows = table.collect([*table.schema.names(), *names])[:, 1:]
+            vectors, others = rows[names].cast(pl.Float32, strict=False), rows.drop(names)
+        array = np.array(vectors, np.float32, order="C")
+        if array.ndim != 2 or array.shape[1] != len(names) or not np.isfinite(array).all():
+            raise SeqpressError(
+                f"Expected finite vectors of shape (n, {len(names)}), as transform gives "
+                f"({listing(names, 2)}); got shape {array.shape}."
+            )
+        return torch.from_numpy(array), others if others is not None and others.width else None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model to one file. A failure leaves an earlier file as it was."""
+        check_is_fitted(self)
+        local = ("device", "verbose")
+        parameters = {k: _storable(v) for k, v in self.get_params().items() if k not in local}
+        described = {"estimator": type(self).__name__, "parameters": parameters}
+        storage.write(path, described | {"history": self.history_, "state": self._state()})

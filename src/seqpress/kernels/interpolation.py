@@ -1,0 +1,79 @@
+"""Piecewise-linear maps: of values through a table, and of series onto other lengths."""
+
+import numpy as np
+
+from seqpress.kernels.runtime import serial
+
+FARTHEST = 30.0  # scaled values end here, so that no input can overflow what follows
+
+
+@serial
+def remap(
+    values: np.ndarray, groups: np.ndarray, source: np.ndarray, target: np.ndarray,
+    tails: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """Map each value from its group's row of `source` knots to that of `target`.
+
+    Rows ascend, and their length is a power of two. Beyond the knots the map is logarithmic in
+    units of the group's `tails`, and so flat where those are infinite.
+    """
+    out, size = np.empty(len(values)), source.shape[1]
+    for i in range(len(values)):
+        value, group = values[i], groups[i]
+        inside = min(max(value, source[group, 0]), source[group, size - 1])
+        knot, half = 0, size // 2
+        while half:
+            knot += half * (source[group, knot + half] < inside)
+            half //= 2
+        mapped, width = target[group, knot], source[group, knot + 1] - source[group, knot]
+        if width > 0:
+            mapped += (inside - source[group, knot]) / width * (target[group, knot + 1] - mapped)
+        if np.isnan(value):
+            mapped = np.nan
+        elif value != inside:
+            excess = min(np.log1p(abs(value - inside) / tails[group]), FARTHEST)
+            mapped += np.copysign(excess, value - inside)
+        out[i] = mapped
+    return out
+
+
+@serial
+def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -> np.ndarray:
+    """Stretch or shrink each (steps, columns) sequence under a triangular window, skipping NaNs."""
+    out = np.full((new_offsets[-1], values.shape[1]), np.nan, np.float32)
+    for i in range(len(offsets) - 1):
+        old, new = offsets[i + 1] - offsets[i], new_offsets[i + 1] - new_offsets[i]
+        ratio = old / max(new, 1)
+        radius = max(ratio, 1.0)
+        for step in range(new):
+            centre = (step + 0.5) * ratio - 0.5
+            first, end = max(int(centre - radius), 0), min(int(centre + radius) + 1, old)
+            for column in range(values.shape[1]):
+                total = weights = 0.0
+                for t in range(first, end):
+                    value, weight = values[offsets[i] + t, column], radius - abs(t - centre)
+                    if weight > 0 and not np.isnan(value):
+                        total += weight * value
+                        weights += weight
+                if weights:
+                    out[new_offsets[i] + step, column] = total / weights
+    return out
+
+
+@serial
+def fill_gaps(values: np.ndarray, offsets: np.ndarray) -> None:
+    """Bridge each sequence's NaNs with straight lines, in place; a column of none but NaN is 0."""
+    for i in range(len(offsets) - 1):
+        start, end = offsets[i], offsets[i + 1]
+        for column in range(values.shape[1]):
+            known = start - 1
+            for t in range(start, end + 1):
+                if t < end and np.isnan(values[t, column]):
+                    continue
+                if t > known + 1:
+                    right = values[t, column] if t < end else 0.0
+                    left = values[known, column] if known >= start else right
+                    right = right if t < end else left
+                    for gap in range(known + 1, t):
+                        values[gap, column] = left + (right - left) * (gap - known) / (t - known)
+                known = t

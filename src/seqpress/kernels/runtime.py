@@ -1,0 +1,55 @@
+"""Threads and memory for the kernels."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from seqpress.kernels.simd import LANES
+
+serial = numba.njit(cache=True, nogil=True, error_model="numpy")
+parallel = numba.njit(cache=True, nogil=True, error_model="numpy", parallel=True)
+
+# Numba's fallback thread pool aborts the process when two threads enter it at once.
+_pool = threading.Lock()
+
+
+def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
+    """Call a parallel kernel whose first argument is the number of shares to cut its work into."""
+    with _pool:
+        before = numba.get_num_threads()
+        numba.set_num_threads(min(workers, before))
+        try:
+            kernel(workers, *arguments)
+        finally:
+            numba.set_num_threads(before)
+
+
+def aligned(size: int) -> np.ndarray:
+    """Uninitialised float32 memory that starts on a register boundary."""
+    memory = np.empty(size + LANES, np.float32)
+    skip = -(memory.ctypes.data // 4) % LANES
+    return memory[skip : skip + size]
+
+
+class Buffers:
+    """Large buffers, kept for reuse: fresh ones cost a page fault per 4 KB."""
+
+    def __init__(self) -> None:
+        self._free: list[np.ndarray] = []
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> np.ndarray:
+        with self._lock:
+            buffer = self._free.pop() if self._free else None
+        return buffer if buffer is not None and len(buffer) >= size else aligned(size + size // 4)
+
+    def give(self, buffer: np.ndarray) -> None:
+        with self._lock:
+            self._free.append(buffer)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._free.clear()

@@ -1,0 +1,1 @@
+"""The networks, their losses and the training loop: tensors in, tensors out."""

@@ -1,0 +1,17 @@
+"""The choices that fix a sequence model's shape."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Architecture:
+    dim: int
+    hidden: int
+    layers: int
+    bidirectional: bool
+    dropout: float
+    noise: float  # the share of events that are masked, and of those that are deleted
+    decoder_dropout: float  # the share of the decoder's own inputs that are hidden from it
+    profile: bool
+    filters: int
+    cell: bool  # the final cell state is the vector, and the encoder's state starts the decoder

@@ -1,0 +1,60 @@
+"""The sequence encoder: events, or a series' filter responses, through an LSTM to pooled states."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqpress.kernels.interpolation import resample
+from seqpress.model.architecture import Architecture
+from seqpress.model.events import EventEncoder
+from seqpress.model.filters import Responses
+from seqpress.model.layers import Inputs, device_of
+from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, RaggedLSTM
+from seqpress.ragged import Layout, Ragged, ranges
+
+SERIES_SEGMENTS, FILTER_WIDTH = 4, 48
+
+
+def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
+    """Shorten to `offsets`: numbers are averaged, and categories are sampled."""
+    lengths = np.diff(offsets)
+    steps = ranges(np.zeros_like(lengths), lengths)
+    ratios = np.repeat(batch.lengths / np.maximum(lengths, 1), lengths)
+    rows = np.repeat(batch.offsets[:-1], lengths) + ((steps + 0.5) * ratios).astype(np.int64)
+    return Ragged(batch.codes[rows], resample(batch.numbers, batch.offsets, offsets), offsets)
+
+
+class Encoder(nn.Module):
+    def __init__(self, layout: Layout, shape: Architecture, filters: int) -> None:
+        super().__init__()
+        self.events = EventEncoder(layout.categories, layout.numbers, layout.decoded, layout.values)
+        self.filters = nn.Linear(filters, FILTER_WIDTH, bias=False) if filters else None
+        width = self.events.width + (FILTER_WIDTH if filters else 0)
+        self.lstm = RaggedLSTM(
+            width, shape.hidden, shape.layers, shape.bidirectional, shape.dropout
+        )
+        self.segments = SERIES_SEGMENTS if layout.series else 0
+        self.slots = [LAST, MEAN, MAX, *range(SEGMENTS, SEGMENTS + self.segments)]
+        self.width = len(self.slots) * self.lstm.directions * shape.hidden
+
+    def forward(
+        self, batch: Ragged, responses: Responses | None, rng: np.random.Generator | None = None
+    ) -> Tensor:
+        """-> (sequences, layers, directions, slots, hidden)"""
+        device = device_of(self)
+        if responses is not None:
+            batch = stride_down(batch, responses.offsets)
+        inputs = self.events(batch.codes, torch.as_tensor(batch.numbers, device=device))
+        if responses is not None and self.filters is not None:
+            projected = self.filters(responses.strided.to(device).clamp_(-4, 4))
+            inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, projected], 1))
+        return self.lstm(inputs, batch.offsets, segments=self.segments, rng=rng).pooled
+
+    def pooled(self, output: Tensor) -> Tensor:
+        """The top layer's last, mean and max states and segment means: (sequences, width)."""
+        return output[:, -1, :, self.slots].flatten(1)
+
+    @staticmethod
+    def final(output: Tensor) -> Tensor:
+        """Each layer's final state and cell, over both directions: (sequences, layers, 2, hidden)."""
+        return output[:, :, :, [LAST, CELL]].mean(2)

@@ -1,0 +1,37 @@
+"""The event encoder: codes and numbers to an LSTM's inputs."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from seqpress.model.layers import Inputs, Lookup
+
+EMBEDDING, PRODUCTS = 32, 16
+
+
+class EventEncoder(nn.Module):
+    """An embedding per category field; numbers with missing flags; category x number products.
+
+    The first `optional` numbers may be missing, and the first `multiplied` enter the products.
+    """
+
+    def __init__(self, categories: list[int], numbers: int, optional: int, multiplied: int) -> None:
+        super().__init__()
+        self.optional, self.multiplied = optional, multiplied if categories else 0
+        self.tables = nn.ParameterList(torch.randn(n, min(n, EMBEDDING)) for n in categories)
+        self.factors = nn.ParameterList(
+            torch.randn(n, PRODUCTS) / len(categories) ** 0.5 for n in categories if multiplied
+        )
+        self.mix = nn.Linear(multiplied, PRODUCTS, bias=False) if self.multiplied else None
+        self.width = sum(table.shape[1] for table in self.tables) + numbers + optional
+        self.width += PRODUCTS if self.multiplied else 0
+
+    def forward(self, codes: np.ndarray, numbers: torch.Tensor) -> Inputs:
+        """codes: (events, fields). numbers: (events, numbers), NaN where missing."""
+        known = numbers.nan_to_num(0.0)
+        parts = [known, numbers[:, : self.optional].isnan().float()]
+        if self.mix is not None:
+            factors = [Lookup(table, codes[:, i]).gather() for i, table in enumerate(self.factors)]
+            parts.append(sum(factors[1:], factors[0]) * self.mix(known[:, : self.multiplied]))
+        lookups = [Lookup(table, codes[:, i]) for i, table in enumerate(self.tables)]
+        return Inputs(lookups, torch.cat(parts, 1))

@@ -1,0 +1,84 @@
+"""A fixed bank of zero-mean dilated filters: what lets an LSTM read a long series in few steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqpress.kernels import filters as kernel
+from seqpress.kernels.filters import GROUP, SLOTS, TAPS, THRESHOLDS
+from seqpress.kernels.interpolation import fill_gaps
+from seqpress.kernels.runtime import aligned
+from seqpress.kernels.simd import LANES
+from seqpress.model import threads
+from seqpress.ragged import Layout, Ragged, offsets_of
+
+STEPS = 24  # that a typical series is strided down to
+DILATIONS = 8
+CALIBRATION_SERIES, CALIBRATION_STEPS = 48, 1024
+
+
+class Responses(NamedTuple):
+    strided: Tensor  # (steps, filters)
+    offsets: np.ndarray  # of the strided steps
+    pooled: Tensor  # (sequences, SLOTS * filters), if asked for
+
+
+def complete(batch: Ragged, channels: int) -> np.ndarray:
+    """The number fields, with missing values interpolated."""
+    values = batch.numbers[:, :channels].copy()
+    fill_gaps(values, batch.offsets)
+    return values
+
+
+class FilterBank(nn.Module):
+    mix: Tensor
+    taps: Tensor
+    thresholds: Tensor
+    dilations: Tensor
+
+    def __init__(self, layout: Layout, count: int) -> None:
+        super().__init__()
+        self.count, self.stride = -(-count // GROUP) * GROUP, -(-layout.length // STEPS)
+        self.length = layout.length
+        self.register_buffer("mix", torch.zeros(layout.values, self.count))
+        self.register_buffer("taps", torch.zeros(TAPS, self.count))
+        self.register_buffer("thresholds", torch.zeros(THRESHOLDS, self.count))
+        self.register_buffer("dilations", torch.ones(self.count // GROUP, dtype=torch.int64))
+
+    def fit(self, data: Ragged, rng: np.random.Generator) -> None:
+        """Draw the filters, scale their responses alike, and set thresholds at their quantiles."""
+        channels, groups = len(self.mix), len(self.dilations)
+        ladder = np.geomspace(1, max(1, (self.length - 1) / (TAPS - 1)), min(DILATIONS, groups))
+        self.dilations[:] = torch.from_numpy(np.resize(ladder, groups))
+        taps = rng.normal(size=self.taps.shape)
+        taps[:, ::2] = taps[:, ::2].cumsum(0)  # random walks respond to smooth shapes
+        self.taps[:] = torch.from_numpy(taps - taps.mean(0))
+        mixed = np.floor(2 ** rng.uniform(0, np.log2(min(channels, TAPS) + 1), self.count))
+        chosen = rng.random(self.mix.shape).argsort(0) < mixed
+        self.mix[:] = torch.from_numpy(chosen * rng.choice([-1, 1], self.mix.shape))
+
+        sample = rng.permutation(np.flatnonzero(data.lengths))[:CALIBRATION_SERIES]
+        lengths = np.minimum(data.lengths[sample], CALIBRATION_STEPS)
+        batch = data.crop(sample, rng.integers(data.lengths[sample] - lengths + 1), lengths)
+        responses = np.sort(self(batch, stride=1).strided.numpy().T).T
+        quartiles = responses[[len(responses) // 4, len(responses) * 3 // 4]]
+        scale = quartiles[1] - quartiles[0] + 0.1 * responses.std(0) + 1e-2
+        levels = (np.arange(THRESHOLDS)[:, None] + rng.random(self.thresholds.shape)) / THRESHOLDS
+        thresholds = np.take_along_axis(responses, (levels * len(responses)).astype(int), 0)
+        self.taps /= torch.from_numpy(scale)
+        self.thresholds[:] = torch.from_numpy(thresholds / scale)
+
+    def forward(self, batch: Ragged, pool: bool = False, stride: int | None = None) -> Responses:
+        stride = stride or self.stride
+        offsets, workers = offsets_of(-(-batch.lengths // stride)), threads.workers(len(batch))
+        strided = torch.empty(int(offsets[-1]), self.count)
+        pooled = torch.zeros(len(batch), SLOTS * self.count * pool)
+        bank = kernel.Bank(*(buffer.numpy().reshape(-1) for buffer in self.buffers()))
+        mixed = aligned(workers * batch.lengths.max(initial=0) * LANES).reshape(workers, -1)
+        threads.run(
+            kernel.respond, workers, complete(batch, len(self.mix)), batch.offsets, bank, stride,
+            strided.numpy().reshape(-1), offsets, pooled.numpy(), mixed,
+        )  # fmt: skip
+        return Responses(strided, offsets, pooled)

@@ -1,0 +1,110 @@
+"""From decoder states to fields: one loss and one prediction per field."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, embedding, linear
+
+from seqpress.ragged import Layout, Ragged
+
+EXACT = 512  # the largest vocabulary that trains on the full softmax
+NEGATIVES, RANK = 256, 64
+LOGITS = 2**22  # held at once
+NEVER = -20.0  # the logit of what the fitted data never showed
+
+
+class CategoryHead(nn.Module):
+    """A softmax that starts at the categories' frequencies, and is sampled if they are many."""
+
+    prior: Tensor
+
+    def __init__(self, hidden: int, size: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(hidden, RANK) if size > EXACT else nn.Identity()
+        self.weight = nn.Parameter(torch.randn(size, RANK if size > EXACT else hidden) * 0.02)
+        self.register_buffer("prior", torch.zeros(size))
+
+    def prepare(self, codes: np.ndarray) -> None:
+        shares = torch.from_numpy(np.bincount(codes, minlength=len(self.prior)) / len(codes))
+        self.prior[:] = shares.log().clamp(min=NEVER)
+
+    def _logits(self, states: Tensor) -> Tensor:
+        return linear(self.narrow(states), self.weight, self.prior)
+
+    def loss(self, states: Tensor, codes: Tensor, rng: np.random.Generator | None) -> Tensor:
+        """Cross-entropy per event; with `rng`, a large vocabulary's is estimated from a sample."""
+        size = len(self.prior)
+        if rng is None or size <= EXACT:
+            parts = zip(states.split(LOGITS // size), codes.split(LOGITS // size), strict=True)
+            return torch.cat(
+                [cross_entropy(self._logits(x), y, reduction="none") for x, y in parts]
+            )
+        # Rivals are drawn from the prior, so the sampling correction cancels it from the logits.
+        draws = torch.as_tensor(rng.random(NEGATIVES), dtype=torch.float32, device=states.device)
+        rivals = torch.searchsorted(self.prior.exp().cumsum(0), draws).clamp(max=size - 1)
+        states = self.narrow(states)
+        right = (states * embedding(codes, self.weight)).sum(1, keepdim=True)
+        logits = torch.cat([right, linear(states, embedding(rivals, self.weight))], 1)
+        loss = cross_entropy(logits, torch.zeros_like(codes), reduction="none")
+        return loss - self.prior[codes] - float(np.log(NEGATIVES + 1))
+
+    def predict(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The likeliest code's probability, and that code."""
+        parts = states.split(LOGITS // len(self.prior))
+        best = [self._logits(part).softmax(1).max(1) for part in parts]
+        return torch.cat([b.values for b in best]), torch.cat([b.indices for b in best])
+
+
+class Heads(nn.Module):
+    missing_prior: Tensor
+
+    def __init__(self, layout: Layout, hidden: int) -> None:
+        super().__init__()
+        self.categories = nn.ModuleList(CategoryHead(hidden, size) for size in layout.categories)
+        self.values, self.decoded = layout.values, layout.decoded
+        # The numbers, then the logits of each number field being missing.
+        self.weight = nn.Parameter(torch.randn(self.decoded + self.values, hidden) * 0.02)
+        self.bias = nn.Parameter(torch.zeros(self.decoded + self.values))
+        self.register_buffer("missing_prior", torch.zeros(self.values))
+
+    def _category_heads(self) -> list[CategoryHead]:
+        return list(self.categories)  # type: ignore[arg-type]
+
+    def prepare(self, data: Ragged) -> None:
+        for head, codes in zip(self._category_heads(), data.codes.T, strict=True):
+            head.prepare(codes)
+        missing = torch.from_numpy(np.isnan(data.numbers[:, : self.values]).mean(0))
+        self.missing_prior[:] = missing.logit().clamp(NEVER, -NEVER)
+
+    @torch.no_grad()
+    def silence_values(self) -> None:
+        """Predict zero for every number field, as the start of learning a correction."""
+        self.weight[: self.values] = self.bias[: self.values] = 0
+
+    def numbers(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        out = linear(states, self.weight, self.bias)
+        return out[:, : self.decoded], out[:, self.decoded :] + self.missing_prior
+
+    def loss(self, states: Tensor, truth: Ragged, rng: np.random.Generator | None) -> Tensor:
+        """Each event's loss, summed over its fields: (events,)."""
+        target = torch.as_tensor(truth.numbers[:, : self.decoded], device=states.device)
+        codes = torch.as_tensor(truth.codes, device=states.device).long()
+        numbers, missing = self.numbers(states)
+        absent = target.isnan()
+        loss = (numbers - target.nan_to_num(0.0)).masked_fill(absent, 0).square().sum(1)
+        flags = absent[:, : self.values].float()
+        surprise = binary_cross_entropy_with_logits(missing, flags, reduction="none")
+        loss = loss + (surprise * (self.missing_prior > NEVER)).sum(1)
+        for field, head in enumerate(self._category_heads()):
+            loss = loss + head.loss(states, codes[:, field], rng)
+        return loss
+
+    def predict(self, states: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Codes, their probabilities, and numbers with NaN where one is likely missing."""
+        numbers, missing = self.numbers(states)
+        numbers[:, : self.values][missing > 0] = torch.nan
+        codes = np.empty((len(states), len(self.categories)), np.int32)
+        confidence = np.empty(codes.shape, np.float32)
+        for field, head in enumerate(self._category_heads()):
+            confidence[:, field], codes[:, field] = (x.cpu().numpy() for x in head.predict(states))
+        return codes, confidence, numbers.cpu().numpy()

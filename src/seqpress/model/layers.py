@@ -1,0 +1,61 @@
+"""Small pieces that the networks share."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Lookup(NamedTuple):
+    table: Tensor  # (rows, width)
+    rows: np.ndarray  # (events,)
+
+    def gather(self) -> Tensor:
+        rows = torch.as_tensor(self.rows, device=self.table.device)
+        return nn.functional.embedding(rows, self.table)
+
+
+class Inputs(NamedTuple):
+    """An LSTM's input per event: its row of each table, then its dense values, side by side."""
+
+    lookups: list[Lookup]
+    dense: Tensor  # (events, width)
+
+
+def dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Tensor:
+    """Dropout that draws from the fit's own generator, and leaves torch's global one alone."""
+    if rng is None or rate == 0:
+        return values
+    generator = torch.Generator(values.device).manual_seed(int(rng.integers(2**63)))
+    draws = torch.rand(values.shape, generator=generator, device=values.device)
+    return values * ((draws >= rate) / (1 - rate))
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
+
+
+def least_squares(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+    """Weights (outputs, inputs) and a bias that predict y from x; `ridge` is a share of variance."""
+    x, y = x.double(), y.double()
+    centred = x - x.mean(0)
+    gram = centred.T @ centred
+    gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-9)
+    weights = torch.linalg.solve(gram, centred.T @ (y - y.mean(0))).T
+    return weights.float(), (y.mean(0) - weights @ x.mean(0)).float()
+
+
+class Affine(nn.Module):
+    """A linear map that is solved for, not trained."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.zeros(outputs, inputs))
+        self.register_buffer("bias", torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight, self.bias)

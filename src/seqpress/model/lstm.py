@@ -1,0 +1,54 @@
+"""A stacked LSTM over ragged sequences, with pooling: the one operation with two back ends."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqpress.model import lstm_torch
+from seqpress.model.layers import Inputs, dropout
+
+LAST, CELL, MEAN, MAX, SEGMENTS = range(5)
+
+
+class Output(NamedTuple):
+    states: Tensor  # (events, directions * hidden), of the top layer; no rows unless asked for
+    pooled: Tensor  # (sequences, layers, directions, slots, hidden); zero for an empty sequence
+
+
+class RaggedLSTM(nn.Module):
+    """Each layer and direction is an `nn.LSTM`, which the CPU kernel only reads weights from."""
+
+    def __init__(
+        self, inputs: int, hidden: int, layers: int = 1, bidirectional: bool = False,
+        dropout: float = 0.0,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self.hidden, self.directions, self.dropout = hidden, 1 + bidirectional, dropout
+        widths = [inputs] + [hidden * self.directions] * (layers - 1)
+        self.cells = nn.ModuleList(
+            nn.LSTM(width, hidden) for width in widths for _ in range(self.directions)
+        )
+
+    def forward(
+        self, inputs: Inputs, offsets: np.ndarray, *, segments: int = 0, states: bool = False,
+        initial: Tensor | None = None, rng: np.random.Generator | None = None,
+    ) -> Output:  # fmt: skip
+        """`initial` is (sequences, layers, 2, hidden). Dropout applies where `rng` is given."""
+        cells: Sequence[nn.LSTM] = list(self.cells)  # type: ignore[arg-type]
+        layers, pooled, outputs = len(cells) // self.directions, [], inputs.dense
+        for layer in range(layers):
+            if layer:
+                inputs = Inputs([], dropout(outputs, self.dropout, rng))
+            wanted = states or layer < layers - 1
+            start = None if initial is None else initial[:, layer]
+            results = [
+                lstm_torch.run(cell, inputs, offsets, start, segments, bool(reverse), wanted)
+                for reverse, cell in enumerate(cells[layer * self.directions :][: self.directions])
+            ]
+            pooled += [result[1] for result in results]
+            parts = [result[0] for result in results]
+            outputs = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        return Output(outputs, torch.stack(pooled, 1).unflatten(1, (layers, self.directions)))

@@ -1,0 +1,131 @@
+"""The whole sequence model: ragged batches to vectors, and back."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqpress.kernels.filters import THRESHOLDS
+from seqpress.kernels.interpolation import resample
+from seqpress.model.architecture import Architecture
+from seqpress.model.bottleneck import Block, Bottleneck, Features
+from seqpress.model.decoder import Decoder, Target
+from seqpress.model.encoder import Encoder
+from seqpress.model.filters import FilterBank, complete
+from seqpress.model.layers import Affine, device_of
+from seqpress.model.profile import Profile
+from seqpress.ragged import Layout, Ragged, chunks, offsets_of
+
+SHAPE_VALUES = 2048  # the most numbers in a series' shape
+CHUNK_EVENTS, CHUNK_SEQUENCES = 2**18, 1024
+
+
+def passes(lengths: np.ndarray) -> list[slice]:
+    """Runs of sequences that are worth one call each, and bound its memory."""
+    return chunks(lengths, CHUNK_EVENTS, CHUNK_SEQUENCES)
+
+
+class SequenceModel(nn.Module):
+    """The encoder and decoder may sit on a GPU; the rest stays on the CPU."""
+
+    length_range: Tensor
+
+    def __init__(self, layout: Layout, shape: Architecture) -> None:
+        super().__init__()
+        self.layout, self.shape = layout, shape
+        self.bank = FilterBank(layout, shape.filters) if layout.series and shape.filters else None
+        self.encoder = Encoder(layout, shape, self.bank.count if self.bank else 0)
+        self.decoder = Decoder(layout, shape)
+        self.bridge = nn.Linear(shape.dim, self.decoder.context)
+        self.to_length = Affine(shape.dim, 1)
+        self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
+        self.profile = Profile(layout) if shape.profile else None
+        self.grid = 0
+        if layout.series and shape.profile:
+            self.grid = min(layout.length, max(SHAPE_VALUES // layout.values, 1))
+        self.bottleneck = None
+        if not shape.cell:
+            nothing = np.zeros((0, len(layout.categories)), np.int32), np.zeros((0, layout.numbers))
+            empty = Ragged(nothing[0], nothing[1].astype(np.float32), np.zeros(2, np.int64))
+            self.sample = self.features(empty)[0]
+            width = self.sample.table().shape[1]
+            self.bottleneck = Bottleneck(width, shape.dim, self.grid * layout.values)
+
+    def place(self, device: torch.device) -> None:
+        for network in (self.encoder, self.decoder, self.bridge):
+            network.to(device)
+
+    @property
+    def summary_names(self) -> list[str]:
+        if self.bottleneck is None:
+            return []
+        names = list(self.sample.summary)
+        return [names[index] for index in self.bottleneck.summary.tolist() if index >= 0]
+
+    @torch.no_grad()
+    def features(self, batch: Ragged) -> tuple[Features, Tensor]:
+        """What the bottleneck reads, and the encoder's output."""
+        responses = self.bank(batch, pool=self.shape.profile) if self.bank else None
+        output = self.encoder(batch, responses)
+        weight = 0.3 if self.layout.series else 1.0
+        blocks, summary = [Block(self.encoder.pooled(output).cpu(), weight, name="lstm")], {}
+        if self.profile:
+            described, summary = self.profile(batch)
+            blocks += described
+            if responses is not None:
+                shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
+                blocks += [Block(shares, 1.0, name="ppv"), Block(extremes, 0.7, name="max")]
+        shapes = torch.empty(len(batch), 0)
+        if self.grid:
+            grid = np.arange(len(batch) + 1) * self.grid
+            resampled = resample(complete(batch, self.layout.values), batch.offsets, grid)
+            shapes = torch.from_numpy(resampled).view(len(batch), self.grid * self.layout.values)
+        return Features(blocks, summary, shapes), output
+
+    def encode(self, batch: Ragged) -> Tensor:
+        """-> (sequences, dim)"""
+        features, output = self.features(batch)
+        if self.bottleneck is None:
+            return self.final_cell(output)
+        return self.bottleneck(features.table())
+
+    def final_cell(self, output: Tensor) -> Tensor:
+        return self.encoder.final(output)[:, -1, 1].cpu()
+
+    def context(self, vectors: Tensor) -> Tensor:
+        return self.bridge(vectors.to(device_of(self.bridge)).asinh())
+
+    def lengths(self, vectors: Tensor) -> np.ndarray:
+        """The predicted lengths, within the range seen in fitting."""
+        lengths = self.to_length(vectors)[:, 0].double().expm1().round().nan_to_num(0.0)
+        return lengths.clamp(*self.length_range.tolist()).long().numpy()
+
+    def _outline(self, vectors: Tensor, lengths: np.ndarray) -> np.ndarray | float:
+        """The part of a series that is linear in its vector; the decoder adds the rest."""
+        if self.bottleneck is None or not self.grid:
+            return 0.0
+        shapes = self.bottleneck.to_shape(vectors).view(-1, self.layout.values).numpy()
+        return resample(shapes, np.arange(len(vectors) + 1) * self.grid, offsets_of(lengths))
+
+    def remainder(self, batch: Ragged, vectors: Tensor) -> Ragged:
+        """What is left for the decoder to produce."""
+        numbers = batch.numbers[:, : self.layout.decoded].copy()
+        numbers[:, : self.layout.values] -= self._outline(vectors, batch.lengths)
+        return replace(batch, numbers=numbers)
+
+    @torch.no_grad()
+    def decode(self, vectors: Tensor, lengths: np.ndarray) -> Ragged:
+        out = self.decoder.generate(self.context(vectors), lengths)
+        out.numbers[:, : self.layout.values] += self._outline(vectors, lengths)
+        return out
+
+    @torch.no_grad()
+    def strangeness(self, batch: Ragged) -> np.ndarray:
+        """Each sequence's mean loss per event, decoded from its own vector."""
+        vectors = self.encode(batch)
+        target = Target(self.remainder(batch, vectors), np.zeros(len(batch), int), batch.lengths)
+        unread = self.shape.decoder_dropout == 1
+        loss = self.decoder.loss(self.context(vectors), target, unread, self.decoder.reads_numbers)
+        totals = np.bincount(batch.owners, loss.cpu().numpy(), len(batch))
+        return (totals / np.maximum(batch.lengths, 1)).astype(np.float32)

@@ -1,0 +1,104 @@
+"""Sequences of any lengths, as flat arrays and offsets."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Concatenate arange(start, start + length) over all pairs."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def chunks(lengths: np.ndarray, events: int, sequences: int) -> list[slice]:
+    """Cut a run of sequences into slices of about so many events, and at most so many sequences."""
+    offsets, slices, start = offsets_of(lengths), [], 0
+    while start < len(lengths):
+        stop = int(np.searchsorted(offsets, offsets[start] + events, side="right")) - 1
+        stop = min(max(stop, start + 1), start + sequences)
+        slices.append(slice(start, stop))
+        start = stop
+    return slices or [slice(0, 0)]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Encoded events; sequence i is rows offsets[i]:offsets[i + 1], and may be empty."""
+
+    codes: np.ndarray  # (events, category fields) int32
+    numbers: np.ndarray  # (events, numbers) float32, scaled; NaN where missing
+    offsets: np.ndarray  # (sequences + 1,) int64
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each event's sequence."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """Each event's position in its sequence."""
+        return ranges(np.zeros(len(self), np.int64), self.lengths)
+
+    def _gather(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
+        codes, numbers = self.codes.take(rows, axis=0), self.numbers.take(rows, axis=0)
+        return replace(self, codes=codes, numbers=numbers, offsets=offsets_of(lengths))
+
+    def take(self, sequences: np.ndarray | slice) -> Self:
+        lengths = self.lengths[sequences]
+        return self._gather(ranges(self.offsets[:-1][sequences], lengths), lengths)
+
+    def crop(self, sequences: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:
+        """One stretch of each of `sequences`; `starts` count from the sequence's first event."""
+        return self._gather(ranges(self.offsets[sequences] + starts, lengths), lengths)
+
+    def keep(self, events: np.ndarray) -> Self:
+        """The events at which a mask is true."""
+        lengths = np.bincount(self.owners[events], minlength=len(self))
+        return self._gather(np.flatnonzero(events), lengths)
+
+
+def concatenate(parts: list[Ragged]) -> Ragged:
+    codes, numbers, lengths = zip(*((x.codes, x.numbers, x.lengths) for x in parts), strict=True)
+    return Ragged(
+        np.concatenate(codes), np.concatenate(numbers), offsets_of(np.concatenate(lengths))
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the columns of a `Ragged` hold."""
+
+    categories: list[int]  # codes per category field; the last two mean unknown and missing
+    values: int  # number fields, the first columns of `numbers`
+    clock: list[str]  # the columns derived from time, which follow; "gap" is the first
+    series: bool
+    length: int  # of a typical sequence
+
+    @property
+    def numbers(self) -> int:
+        return self.values + len(self.clock)
+
+    @property
+    def decoded(self) -> int:
+        """The numbers that a decoder gives back: the fields and the gap."""
+        return self.values + bool(self.clock)
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return np.array(self.categories, np.int32) - 2

@@ -1,0 +1,87 @@
+"""Arrays and JSON to one file, and back; and writing any file whole or not at all."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from seqpress.errors import SeqpressError
+
+FORMAT = 1
+ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
+Arrays = dict[str, np.ndarray]
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only once the writing has succeeded."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise SeqpressError(f"Cannot write {path}: it is not an ordinary file.")
+    draft = target.with_name(f".seqpress-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _digest(text: str, arrays: Arrays) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.name}{array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+    """`content` is JSON values with arrays anywhere among them."""
+    arrays: Arrays = {}
+
+    def set_aside(value: np.ndarray | np.generic) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        name = str(len(arrays))
+        arrays[name] = np.asarray(value, order="C")
+        return {ARRAY: name}
+
+    text = json.dumps(content, allow_nan=False, default=set_aside)
+    # One entry, because safetensors writes several in no fixed order.
+    header = json.dumps({"format": FORMAT, "sha256": _digest(text, arrays), "model": text})
+    with replacing(path) as file:
+        file.write(save(arrays, {"seqpress": header}))
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    if not Path(path).expanduser().is_file():
+        raise SeqpressError(f"There is no model file {path}.")
+    try:
+        with safe_open(Path(path).expanduser(), "numpy") as file:
+            header = json.loads((file.metadata() or {})["seqpress"])
+            if (version := header["format"]) > FORMAT:
+                raise SeqpressError(
+                    f"{path} has model format {version}, and this seqpress reads up to {FORMAT}. "
+                    "Upgrade seqpress."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if _digest(header["model"], arrays) != header["sha256"]:
+            raise SeqpressError(f"{path} is damaged: its checksum differs. Copy or fit it again.")
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise SeqpressError(f"{path} is not a seqpress model, or it is cut short.") from error
+    return json.loads(header["model"], object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
