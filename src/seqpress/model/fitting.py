@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from seqpress.model import noise
 from seqpress.model.decoder import CODE, Target
 from seqpress.model.layers import dropout, least_squares
+from seqpress.model.lstm_kernel import tapes
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.model.training import Observer, Plan, train
 from seqpress.ragged import Ragged
@@ -45,10 +46,13 @@ class Fitting:
         self.to_code.to(device)
         self.to_length.to(device)
         first, second = plan.split(ENCODER_SHARE, self.split)
-        networks = [model.encoder, model.decoder, self.to_code, self.to_length]
-        self._train("autoencoder", networks, self._denoising_loss, first)
-        vectors = self._solve(own)
-        self._train("decoder", [model.decoder, model.bridge], self._decoding(vectors), second)
+        try:
+            networks = [model.encoder, model.decoder, self.to_code, self.to_length]
+            self._train("autoencoder", networks, self._denoising_loss, first)
+            vectors = self._solve(own)
+            self._train("decoder", [model.decoder, model.bridge], self._decoding(vectors), second)
+        finally:
+            tapes.clear()
 
     def _train(self, stage: str, networks: list[nn.Module], loss: Loss, plan: Plan) -> None:
         # With too few sequences to spare any, the training ones stand in.

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqpress.model import lstm_torch
+from seqpress.kernels.lstm import CELL, LAST, MAX, MEAN, SEGMENTS
+from seqpress.model import lstm_kernel, lstm_torch
 from seqpress.model.layers import Inputs, dropout
 
-LAST, CELL, MEAN, MAX, SEGMENTS = range(5)
+__all__ = ["CELL", "LAST", "MAX", "MEAN", "SEGMENTS", "Output", "RaggedLSTM"]
 
 
 class Output(NamedTuple):
@@ -38,6 +39,7 @@ class RaggedLSTM(nn.Module):
     ) -> Output:  # fmt: skip
         """`initial` is (sequences, layers, 2, hidden). Dropout applies where `rng` is given."""
         cells: Sequence[nn.LSTM] = list(self.cells)  # type: ignore[arg-type]
+        backend = lstm_kernel if cells[0].weight_hh_l0.device.type == "cpu" else lstm_torch
         layers, pooled, outputs = len(cells) // self.directions, [], inputs.dense
         for layer in range(layers):
             if layer:
@@ -45,7 +47,7 @@ class RaggedLSTM(nn.Module):
             wanted = states or layer < layers - 1
             start = None if initial is None else initial[:, layer]
             results = [
-                lstm_torch.run(cell, inputs, offsets, start, segments, bool(reverse), wanted)
+                backend.run(cell, inputs, offsets, start, segments, bool(reverse), wanted)
                 for reverse, cell in enumerate(cells[layer * self.directions :][: self.directions])
             ]
             pooled += [result[1] for result in results]

@@ -1,0 +1,128 @@
+"""The kernel against nn.LSTM, one sequence at a time."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from seqpress.model import lstm_kernel, lstm_torch
+from seqpress.model.layers import Inputs, Lookup
+from seqpress.model.lstm import LAST, MEAN, RaggedLSTM
+from seqpress.ragged import offsets_of
+
+MANY = np.random.default_rng(0).integers(0, 30, 131).tolist()
+
+
+def reference(cell, inputs, offsets, initial, segments, reverse, states):
+    x = torch.cat([*(lookup.gather() for lookup in inputs.lookups), inputs.dense], 1)
+    zero, outputs, pooled = torch.zeros(cell.hidden_size), [], []
+    for index, sequence in enumerate(x.split(np.diff(offsets).tolist())):
+        if not len(sequence):
+            pooled.append(zero.expand(4 + segments, -1))
+            continue
+        start = None if initial is None else (initial[index, :1], initial[index, 1:])
+        out, (state, memory) = cell(sequence.flip(0) if reverse else sequence, start)
+        part = torch.arange(len(out)) * segments // len(out)
+        means = [out[part == i].mean(0) if (part == i).any() else zero for i in range(segments)]
+        pooled.append(torch.stack([state[0], memory[0], out.mean(0), out.amax(0), *means]))
+        outputs.append(out.flip(0) if reverse else out)
+    return torch.cat(outputs)[: None if states else 0], torch.stack(pooled)
+
+
+@pytest.mark.parametrize("backend", [lstm_kernel, lstm_torch], ids=["kernel", "torch"])
+@pytest.mark.parametrize(
+    ("hidden", "width", "tables", "lengths", "segments", "reverse", "started", "states"),
+    [
+        (128, 32, [], [40, 3, 17, 1, 40, 9, 25], 0, False, False, True),
+        (64, 0, [7], MANY, 4, False, False, False),
+        (1, 1, [], [1], 4, False, True, True),
+        (17, 5, [3, 5000, 11], MANY, 3, True, True, True),
+        (50, 70, [2], [0, 2, 0, 1100, 5], 2, True, False, False),
+        (200, 3, [], [6, 5, 4, 3, 2, 1, 1], 1, False, True, True),
+    ],
+)
+def test_outputs_and_gradients_match_nn_lstm(
+    backend, hidden, width, tables, lengths, segments, reverse, started, states
+):
+    torch.manual_seed(0)
+    offsets = offsets_of(np.array(lengths))
+    rng, events = np.random.default_rng(0), offsets[-1]
+    lookups = [
+        Lookup(torch.randn(size, 6, requires_grad=True), rng.integers(size, size=events))
+        for size in tables
+    ]
+    inputs = Inputs(lookups, torch.randn(events, width, requires_grad=width > 0))
+    cell = torch.nn.LSTM(6 * len(tables) + width, hidden)
+    initial = torch.randn(len(lengths), 2, hidden, requires_grad=True) if started else None
+    leaves = [*cell.parameters(), *(lookup.table for lookup in lookups), inputs.dense, initial]
+    leaves = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
+    arguments = cell, inputs, offsets, initial, segments, reverse, states
+
+    def results(run):
+        outputs = run(*arguments)
+        torch.manual_seed(1)
+        loss = sum((output * torch.randn(output.shape)).sum() for output in outputs)
+        gradients = torch.autograd.grad(loss, leaves)
+        with torch.no_grad():
+            return [*outputs, *run(*arguments), *gradients]
+
+    for ours, expected in zip(results(backend.run), results(reference), strict=True):
+        scale = max(1.0, expected.abs().max().item()) if expected.numel() else 1.0
+        torch.testing.assert_close(ours, expected, atol=1e-4 * scale, rtol=0)
+
+
+@pytest.mark.parametrize("backend", [lstm_kernel, lstm_torch], ids=["kernel", "torch"])
+def test_sequences_without_events_pool_to_zero(backend):
+    inputs = Inputs([], torch.zeros(0, 3))
+    _, pooled = backend.run(torch.nn.LSTM(3, 5), inputs, np.zeros(3, int), None, 2, False, True)
+    assert torch.equal(pooled, torch.zeros(2, 6, 5))
+
+
+def test_a_bidirectional_stack_matches_nn_lstm():
+    torch.manual_seed(0)
+    ours, theirs = RaggedLSTM(5, 20, 2, True), torch.nn.LSTM(5, 20, 2, bidirectional=True)
+    for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        other.data = mine.data
+    x = torch.randn(19, 5)
+    states, pooled = ours(Inputs([], x), np.array([0, 7, 19]), states=True)
+    expected, (final, _) = theirs(x[7:])
+    torch.testing.assert_close(states[7:], expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(pooled[1, :, :, LAST].flatten(0, 1), final, atol=1e-4, rtol=0)
+
+
+def test_the_mean_of_a_very_long_sequence_is_not_rounded_away():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        _, pooled = RaggedLSTM(1, 8)(Inputs([], torch.ones(10**6, 1)), np.array([0, 10**6]))
+    torch.testing.assert_close(pooled[..., MEAN, :], pooled[..., LAST, :], atol=2e-5, rtol=0)
+
+
+def has_avx2():
+    from numba.core.codegen import get_host_cpu_features
+
+    return platform.machine() == "x86_64" and "+avx2" in get_host_cpu_features()
+
+
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+
+
+@pytest.mark.parametrize(
+    ("target", "lanes"),
+    [
+        pytest.param(AVX2, 8, marks=pytest.mark.skipif(not has_avx2(), reason="needs AVX2")),
+        ({"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}, 4),
+    ],
+    ids=["avx2", "generic-with-bounds-checks"],
+)
+def test_other_processors(target, lanes, tmp_path):
+    script = (
+        f"import pytest, sys, seqpress.kernels.simd as simd; assert simd.LANES == {lanes};"
+        f"sys.exit(pytest.main([{__file__!r}, '-q', '-k', 'not other_processors and not torch']))"
+    )
+    environment = os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
