@@ -18,7 +18,12 @@ if __name__ == "__main__":
     print("| Data set | seqpress | PCA | Ratio |\n" + "|---" * 4 + "|")
     for name in sys.argv[2:] or ("ECG5000", "FaceAll"):
         data = DataSet(Path(sys.argv[1]) / name)
-        series = data.events.sort("id", "time").drop("id", "time").to_numpy().reshape(len(data.train), -1)
+        series = (
+            data.events.sort("id", "time")
+            .drop("id", "time")
+            .to_numpy()
+            .reshape(len(data.train), -1)
+        )
         model = SequenceAutoencoder("id", "time", dim=DIM, verbose=False).fit(data.fitted)
         decoded = model.inverse_transform(model.transform(data.events)).drop("id", "step", "gap")
         pca = PCA(DIM, svd_solver="full").fit(series[data.train])

@@ -28,7 +28,10 @@ def compare(hidden, tokens):
     lengths = rng.lognormal(3.6, 0.9, COUNT).astype(int).clip(1, 600)
     data = [torch.randint(TOKENS, (n,)) if tokens else torch.randn(n, WIDTH) for n in lengths]
     ours = RaggedLSTM(WIDTH, hidden)
-    lstm, embed = ours.cells[0], torch.nn.Embedding(TOKENS, WIDTH) if tokens else torch.nn.Identity()
+    lstm, embed = (
+        ours.cells[0],
+        torch.nn.Embedding(TOKENS, WIDTH) if tokens else torch.nn.Identity(),
+    )
     adam = torch.optim.Adam([*lstm.parameters(), *embed.parameters()], lr=1e-5, fused=True)
 
     def kernel(ids):
@@ -73,7 +76,9 @@ def compare(hidden, tokens):
             torch.testing.assert_close(kernel(ids)(), method(ids)(), atol=1e-4, rtol=0)
 
     for task, sizes in ((infer, (32, 64, 128, 256, 1024)), (train, (BATCH,))):
-        runs = [(m.__name__, batches(m, size)) for m in (kernel, bucketed, packed) for size in sizes]
+        runs = [
+            (m.__name__, batches(m, size)) for m in (kernel, bucketed, packed) for size in sizes
+        ]
         best = {}
         for _ in range(ROUNDS):
             for name, work in runs:

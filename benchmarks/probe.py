@@ -27,7 +27,10 @@ class DataSet:
         self.metric = "roc_auc" if about["metric"] == "auc" else "accuracy"
         self.events = pl.read_parquet(folder / "events.parquet")
         labels = pl.read_parquet(folder / "labels.parquet").sort("id")
-        self.labels, self.train = labels["label"].to_numpy(), (labels["split"] == "train").to_numpy()
+        self.labels, self.train = (
+            labels["label"].to_numpy(),
+            (labels["split"] == "train").to_numpy(),
+        )
         self.fitted = self.events
         if self.is_series:
             self.fitted = self.events.join(labels.filter(self.train), on="id", how="semi")

@@ -43,7 +43,9 @@ if __name__ == "__main__":
     scores = {}
     for name in options.names:
         data = DataSet(options.folder / name)
-        scores[name], seconds = np.transpose([measure(data, seed, options) for seed in range(options.seeds)])
+        scores[name], seconds = np.transpose(
+            [measure(data, seed, options) for seed in range(options.seeds)]
+        )
         figures = " | ".join(f"{f(scores[name]):.4f}" for f in (np.mean, min, max))
         print(f"| {name} | {figures} | {np.median(seconds):.1f} |", flush=True)
     for group in ("Event logs", "Series"):

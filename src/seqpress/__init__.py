@@ -6,13 +6,28 @@ from typing import TYPE_CHECKING, Any
 from seqpress.errors import SeqpressError
 
 if TYPE_CHECKING:
+    from seqpress.analysis.curves import curve_experiment
+    from seqpress.data.writers import check_outputs, write_vectors
     from seqpress.estimators.load import load
     from seqpress.estimators.sequence import SequenceAutoencoder
 
-__all__ = ["SeqpressError", "SequenceAutoencoder", "load"]
+__all__ = [
+    "SeqpressError",
+    "SequenceAutoencoder",
+    "check_outputs",
+    "curve_experiment",
+    "load",
+    "write_vectors",
+]
 
 # Imported on first use, so that `seqpress --help` does not wait for torch.
-_HOMES = {"SequenceAutoencoder": "estimators.sequence", "load": "estimators.load"}
+_HOMES = {
+    "SequenceAutoencoder": "estimators.sequence",
+    "check_outputs": "data.writers",
+    "curve_experiment": "analysis.curves",
+    "load": "estimators.load",
+    "write_vectors": "data.writers",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,24 +22,38 @@ Arrays = dict[str, np.ndarray]
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once the writing has succeeded."""
+def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file beside the target, which is gone afterwards unless it has been renamed."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise SeqpressError(f"Cannot write {path}: it is not an ordinary file.")
     draft = target.with_name(f".seqpress-{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+            yield file, target
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def check_replaceable(path: str | os.PathLike[str]) -> None:
+    with _draft(path):
+        pass
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only once the writing has succeeded."""
+    with _draft(path) as (file, target):
+        if target.exists():
+            shutil.copymode(target, file.name)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        Path(file.name).replace(target)
 
 
 def _digest(text: str, arrays: Arrays) -> str:

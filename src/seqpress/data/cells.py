@@ -79,4 +79,4 @@ def as_numbers(column: pl.Series, rows: pl.Series, separator: str | None = None)
     column = column.cast(pl.Float64)
     advice = "Correct those rows, or leave those cells empty to mark them as missing."
     refuse(column.is_infinite().fill_null(False), column, rows, "is infinite", advice)
-    return np.require(column.to_numpy(), requirements="CW")
+    return np.require(column.to_numpy(), requirements=["C", "W"])

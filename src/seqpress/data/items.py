@@ -1,4 +1,4 @@
-"""Inputs that hold one item per entity (arrays, token lists, list columns, wide rows), made long."""
+"""Inputs of one item per entity (arrays, token lists, list columns, wide rows), made long."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

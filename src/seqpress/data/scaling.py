@@ -16,7 +16,7 @@ Row = tuple[np.ndarray, np.ndarray, float]  # knots, their levels, the unit of t
 
 
 def _by_quantile(values: np.ndarray) -> Row:
-    """Normal scores. Half the knots follow the distinct values, so ties cannot crowd out the rest."""
+    """Normal scores. Half the knots follow the distinct values, which ties would crowd out."""
     distinct = values[np.r_[True, values[1:] != values[:-1]]]
     shares = np.linspace(0, 1, KNOTS // 2)
     shares = shares * shares * (3 - 2 * shares)  # closer together towards the ends
@@ -40,7 +40,7 @@ def _linear(values: np.ndarray) -> Row:
 
 @dataclass(frozen=True)
 class Scaler:
-    """A piecewise-linear map per group, with logarithmic tails. The last group is for all others."""
+    """A piecewise-linear map per group, with logarithmic tails. The last group is the default."""
 
     knots: np.ndarray  # (groups, knots)
     levels: np.ndarray

@@ -173,4 +173,5 @@ class Schema:
                 **clock | {"reading": TimeReading(**clock["reading"]), "scalers": scalers}
             )
         fields = Fields(fields["order"], categories, numbers)
-        return cls(**state | {"roles": Roles(**state["roles"]), "fields": fields, "clock": clock})
+        state = state | {"roles": Roles(**state["roles"]), "fields": fields, "clock": clock}
+        return cls(**state)

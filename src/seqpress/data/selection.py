@@ -54,6 +54,8 @@ class Selector:
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
+        if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path):
+            data = data[0]
         if is_path(data) and str(data).lower().endswith(".npy"):
             try:
                 data = np.load(Path(data).expanduser(), mmap_mode="r")
@@ -77,7 +79,7 @@ class Selector:
         roles, fields, rows, given = self.roles, self.fields, found.rows, found.rows.columns[:-1]
         if roles.time or (roles.id and fields is None):
             raise SeqpressError(
-                f"Arrays have no column {listing(roles.keys)}. Pass a table, or leave out id and time."
+                f"Arrays have no column {listing(roles.keys)}. Pass a table, or drop id and time."
             )
         if fields is None:
             fields = self._choose(given)

@@ -70,6 +70,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     verbose: bool
     history_: list[dict[str, Any]]
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # scikit-learn's wrapper assumes one row out per row in, which a long table breaks.
+        super().__init_subclass__(auto_wrap_output_keys=None, **kwargs)
+
     def _state(self) -> dict[str, Any]:
         """Everything learned, as JSON values and arrays."""
         raise NotImplementedError
@@ -88,7 +92,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         steps = self.DEFAULT_STEPS if limits == (None, None, None) else self.max_steps
         return Plan(
             steps, self.max_epochs, self.max_seconds, self.batch_size, self.optimizer,
-            self.learning_rate, self.weight_decay, self.clip_norm, self.validate_every, self.patience,
+            self.learning_rate, self.weight_decay, self.clip_norm, self.validate_every,
+            self.patience,
         )  # fmt: skip
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

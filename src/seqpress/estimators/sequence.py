@@ -26,7 +26,13 @@ from seqpress.ragged import Ragged, concatenate
 
 Names = str | Sequence[str] | None
 HIDDEN = 128
-PLAIN = {"vector": "cell", "profile": False, "filters": 0, "noise": 0.0, "decoder_dropout": 0.0}
+PLAIN: dict[str, Any] = {
+    "vector": "cell",
+    "profile": False,
+    "filters": 0,
+    "noise": 0.0,
+    "decoder_dropout": 0.0,
+}
 
 
 class SequenceAutoencoder(Autoencoder):
@@ -185,7 +191,7 @@ class SequenceAutoencoder(Autoencoder):
         cell = self.vector == "cell"
         if cell and (self.profile or self.hidden_size not in (None, self.dim)):
             raise SeqpressError(
-                'With vector="cell" the vector is the LSTM\'s cell state alone: pass profile=False, '
+                'With vector="cell" the vector is the cell state alone: pass profile=False, '
                 "and set its size with dim, not hidden_size."
             )
         return Architecture(
@@ -203,9 +209,8 @@ class SequenceAutoencoder(Autoencoder):
         sample = sampling.sample(found)
         schema = Schema.fit(sample, roles, names(self.categorical), self.kind)
         data = schema.encode(sample, lambda _: None).batch(slice(None))
-        self._log(
-            f"Fitting on {len(data):,} of {len(found.histories):,} sequences, {len(data.codes):,} events."
-        )
+        sequences = f"{len(data):,} of {len(found.histories):,} sequences"
+        self._log(f"Fitting on {len(data.codes):,} events in {sequences}.")
         self._log(schema.describe())
         own, split = len(data), sampling.split(sample, self.validation_fraction)
         if validation is not None:

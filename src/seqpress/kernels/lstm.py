@@ -77,7 +77,7 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def tape_layout(hidden: int, width: int, training: bool) -> tuple[int, int]:
-    """A row's length and where its gates start. An odd number of registers avoids cache aliasing."""
+    """A row's length and where its gates start. An odd register count avoids cache aliasing."""
     gates_at = 2 * hidden + round_up(width, LANES)
     return ((gates_at + 4 * hidden * training) // LANES | 1) * LANES, gates_at
 

@@ -18,7 +18,7 @@ LIMIT = 12.0  # standard deviations at which a feature is cut off
 SHAPE_WEIGHT = 0.3
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
-SHAPE_COLUMNS = 32  # up to here the shape may fill the vector; beyond, a quarter of it
+SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
 
 
 class Block(NamedTuple):
@@ -63,8 +63,8 @@ def _shape_components(x: Tensor, dim: int, room: int, rng: np.random.Generator) 
     axes, variances = _components(x, min(dim, max(SHAPE_COLUMNS, dim // 4)), rng)
     total = x.square().sum(1).mean()
     errors = total - torch.cat([torch.zeros(1), variances.cumsum(0)])
-    goal = max(SHAPE_SLACK * errors[-1], SHAPE_ENOUGH * total * (dim > SHAPE_COLUMNS))
-    return axes[:, : min(int((errors > goal).sum()), room)]
+    goal = max(SHAPE_SLACK * errors[-1], SHAPE_ENOUGH * total)
+    return axes[:, : min(int((errors > goal).sum()), room - max(room // 8, 1))]
 
 
 def _distinct(x: Tensor, most: int) -> list[int]:

@@ -41,6 +41,8 @@ class Decoder(nn.Module):
         width = self.events.width + (0 if shape.cell else CODE + WAVES + 2)
         self.lstm = RaggedLSTM(width, shape.hidden, shape.layers, dropout=shape.dropout)
         self.heads = Heads(layout, shape.hidden)
+        # What holds for a whole sequence, such as its country, need not pass through the LSTM.
+        self.direct = None if shape.cell else nn.Linear(CODE, shape.hidden)
 
     def _run(
         self, context: Tensor, previous: Ragged, steps: np.ndarray, lengths: np.ndarray,
@@ -59,7 +61,10 @@ class Decoder(nn.Module):
             positions = _positions(steps, lengths[previous.owners], context.device)
             lookups = [*inputs.lookups, Lookup(context, previous.owners)]
             inputs = Inputs(lookups, torch.cat([inputs.dense, positions], 1))
-        return self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
+        states, pooled = self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
+        if self.direct:
+            states = states + Lookup(self.direct(context), previous.owners).gather()
+        return Output(states, pooled)
 
     def _blank(self, offsets: np.ndarray) -> Ragged:
         codes = np.tile(self.layout.unknown, (offsets[-1], 1))

@@ -56,5 +56,5 @@ class Encoder(nn.Module):
 
     @staticmethod
     def final(output: Tensor) -> Tensor:
-        """Each layer's final state and cell, over both directions: (sequences, layers, 2, hidden)."""
+        """Final states and cells, averaged over directions: (sequences, layers, 2, hidden)."""
         return output[:, :, :, [LAST, CELL]].mean(2)

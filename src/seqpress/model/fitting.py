@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqpress.model import noise
 from seqpress.model.decoder import CODE, Target
-from seqpress.model.layers import dropout, least_squares
+from seqpress.model.layers import dropout, least_squares, whitening
 from seqpress.model.lstm_kernel import tapes
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.model.training import Observer, Plan, train
@@ -21,6 +21,10 @@ SOLVED_SEQUENCES, SOLVED_VALUES = 16_384, 2**27  # bounds on the bottleneck's sa
 
 # The loss of some examples. The generator draws their noise; dropout applies if `training`.
 Loss = Callable[[np.ndarray, np.random.Generator, bool], Tensor]
+
+
+def _set(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
+    layer.load_state_dict({"weight": weight, "bias": bias})
 
 
 class Fitting:
@@ -116,11 +120,10 @@ class Fitting:
             bottleneck.fit(table.clone(), model.sample, self.rng)
         solved = bottleneck(table) if bottleneck else table
 
-        weight, bias = least_squares(solved.asinh(), torch.cat(contexts), 1e-2)
-        model.bridge.load_state_dict({"weight": weight, "bias": bias})
+        _set(model.whiten, *whitening(solved, 0.1))
+        _set(model.bridge, *least_squares(model.readable(solved), torch.cat(contexts), 1e-2))
         lengths = torch.from_numpy(own.lengths)
-        weight, bias = least_squares(solved, lengths[:count, None].log1p(), 1e-7)
-        model.to_length.load_state_dict({"weight": weight, "bias": bias})
+        _set(model.to_length, *least_squares(solved, lengths[:count, None].log1p(), 1e-7))
         model.length_range[:] = torch.stack(lengths.aminmax())
         rest = self.data.take(slice(count, None))
         return torch.cat(

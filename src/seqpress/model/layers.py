@@ -37,13 +37,21 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 def least_squares(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Weights (outputs, inputs) and a bias that predict y from x; `ridge` is a share of variance."""
+    """Weights (outputs, inputs) and a bias that predict y; `ridge` is a share of x's variance."""
     x, y = x.double(), y.double()
     centred = x - x.mean(0)
     gram = centred.T @ centred
     gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-9)
     weights = torch.linalg.solve(gram, centred.T @ (y - y.mean(0))).T
     return weights.float(), (y.mean(0) - weights @ x.mean(0)).float()
+
+
+def whitening(x: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+    """Weights and a bias that decorrelate x, down to a variance of `ridge` times the mean."""
+    mean = x.double().mean(0)
+    variances, axes = torch.linalg.eigh((x - mean).T @ (x - mean) / len(x))
+    weights = (axes * (variances + ridge * variances.mean() + 1e-6).rsqrt()).T
+    return weights.float(), (-weights @ mean).float()
 
 
 class Affine(nn.Module):

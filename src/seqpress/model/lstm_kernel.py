@@ -36,11 +36,12 @@ def run(
     *per_lookup, for_dense = interleave(weight_ih).split(widths, 1)
     recurrent = interleave(weight_hh)
     weights, dense = [pad(recurrent, (0, spare)) if spare else recurrent], []
-    tables, rows = [], []
+    tables: list[Tensor] = []
+    rows = []
     for lookup, weight in zip(inputs.lookups, per_lookup, strict=True):
         # Projecting a table pays when its rows are looked up more than once or twice each.
         if 2 * len(lookup.table) <= events:
-            rows.append(lookup.rows + sum(map(len, tables)))
+            rows.append(lookup.rows + sum(len(table) for table in tables))
             tables.append(lookup.table @ weight.T)
         else:
             dense.append(lookup.gather())

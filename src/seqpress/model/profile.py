@@ -13,8 +13,6 @@ SHARES, TRANSITIONS, BY_CATEGORY = 2048, 4096, 3072
 FEW = 128  # the most categories of a field that has statistics per category
 OLDEST = 4.0  # the scaled recency of an empty history
 
-W = dict(stats=1.0, shares=1.0, trans=0.7, by=1.0, p_sh=0.0, p_tr=0.0)
-
 
 def _allot(wants: list[int], budget: int) -> list[int]:
     """Give the small wants in full, and split the rest of the budget among the large."""

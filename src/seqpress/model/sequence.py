@@ -37,6 +37,7 @@ class SequenceModel(nn.Module):
         self.bank = FilterBank(layout, shape.filters) if layout.series and shape.filters else None
         self.encoder = Encoder(layout, shape, self.bank.count if self.bank else 0)
         self.decoder = Decoder(layout, shape)
+        self.whiten = Affine(shape.dim, shape.dim)
         self.bridge = nn.Linear(shape.dim, self.decoder.context)
         self.to_length = Affine(shape.dim, 1)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
@@ -69,11 +70,12 @@ class SequenceModel(nn.Module):
         responses = self.bank(batch, pool=self.shape.profile) if self.bank else None
         output = self.encoder(batch, responses)
         weight = 0.3 if self.layout.series else 1.0
-        blocks, summary = [Block(self.encoder.pooled(output).cpu(), weight, name="lstm")], {}
+        blocks = [Block(self.encoder.pooled(output).cpu(), weight, name="lstm")]
+        summary: dict[str, Tensor] = {}
         if self.profile:
             described, summary = self.profile(batch)
             blocks += described
-            if responses is not None:
+            if self.bank and responses:
                 shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
                 blocks += [Block(shares, 1.0, name="ppv"), Block(extremes, 0.7, name="max")]
         shapes = torch.empty(len(batch), 0)
@@ -93,8 +95,12 @@ class SequenceModel(nn.Module):
     def final_cell(self, output: Tensor) -> Tensor:
         return self.encoder.final(output)[:, -1, 1].cpu()
 
+    def readable(self, vectors: Tensor) -> Tensor:
+        """Decorrelated, and tamed: gradient descent copes badly with the vector as it is."""
+        return (self.whiten(vectors) / 2).asinh()
+
     def context(self, vectors: Tensor) -> Tensor:
-        return self.bridge(vectors.to(device_of(self.bridge)).asinh())
+        return self.bridge(self.readable(vectors).to(device_of(self.bridge)))
 
     def lengths(self, vectors: Tensor) -> np.ndarray:
         """The predicted lengths, within the range seen in fitting."""

@@ -1,0 +1,3 @@
+from seqpress.cli import main
+
+main()

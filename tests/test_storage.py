@@ -1,0 +1,68 @@
+"""The model file, and writing files whole or not at all."""
+
+import os
+
+import polars as pl
+import pytest
+import safetensors.numpy
+
+from seqpress import SeqpressError, load, storage, write_vectors
+
+
+def test_a_loaded_model_has_its_parameters_and_history(model, tmp_path):
+    model.save(tmp_path / "m")
+    loaded = load(tmp_path / "m", device="cpu", verbose=False)
+    assert loaded.get_params() == model.get_params()
+    assert loaded.history_ == model.history_
+    assert loaded.describe() == model.describe()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "not a seqpress model"),
+        (lambda data: data[: len(data) // 2], "cut short"),
+        (lambda data: b"\xff" * 8 + data[8:], "not a seqpress model"),
+        (lambda data: safetensors.numpy.save({}), "not a seqpress model"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+        (lambda data: data.replace(b"milk", b"silk"), "damaged"),
+        (lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "format 9.*Upgrade"),
+    ],
+)
+def test_bad_model_files(model, tmp_path, damage, message):
+    model.save(tmp_path / "m")
+    (tmp_path / "m").write_bytes(damage((tmp_path / "m").read_bytes()))
+    with pytest.raises(SeqpressError, match=message):
+        load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("name", ["v.parquet", "v.csv", "v.npy", "m.seqpress"])
+def test_a_failed_write_leaves_the_earlier_file(model, events, tmp_path, monkeypatch, name):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / name
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        model.save(path) if name.endswith("seqpress") else write_vectors(
+            model.transform(events), path, 32
+        )
+    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "earlier")]
+
+
+def test_replacing_keeps_links_and_permissions(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    with storage.replacing(tmp_path / "link") as file:
+        file.write(b"new")
+    assert (tmp_path / "real").read_text() == "new"
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+def test_csv_text_cannot_run_in_a_spreadsheet(tmp_path):
+    ids = ["=1+1", "@x", "'=1", "'plain", "a-b"]
+    write_vectors(pl.DataFrame({"id": ids, "v": -1.0}), tmp_path / "v.csv", 1)
+    written = pl.read_csv(tmp_path / "v.csv")
+    assert written.rows() == [(id, -1.0) for id in ["'=1+1", "'@x", "''=1", "'plain", "a-b"]]
+    assert written["id"].str.replace(r"^'('*[=+\-@\t\r])", "$1").to_list() == ids

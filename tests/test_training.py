@@ -1,0 +1,155 @@
+"""The training loop, and the effect of every parameter."""
+
+import numpy as np
+import pytest
+import torch
+from samples import distance, make_events, make_series, quick
+
+from seqpress import SeqpressError, SequenceAutoencoder
+from seqpress.model import lstm_torch
+from seqpress.model.training import Plan, train
+
+
+def steps(model):
+    last = {record["stage"]: record["step"] for record in model.history_}
+    return sum(last.values())
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"hidden_size": 17},
+        {"layers": 2},
+        {"bidirectional": True},
+        {"dropout": 0.3},
+        {"noise": 0.3},
+        {"decoder_dropout": 0.0},
+        {"decoder_dropout": 1.0},
+        {"profile": False},
+        {"filters": 0},
+        {"filters": 48},
+        {"kind": "events"},
+        {"optimizer": "sgd"},
+        {"learning_rate": 0.02},
+        {"weight_decay": 5.0},
+        {"clip_norm": 1e-9},
+        {"batch_size": 8},
+        {"max_steps": 0},
+        {"validation_fraction": 0.5},
+    ],
+    ids=str,
+)
+def test_every_parameter_changes_the_vectors(setting):
+    series = make_series()
+    changed = quick(**{"max_steps": 20} | setting).fit(series)
+    vectors = changed.transform(series)
+    assert np.abs(vectors - quick(max_steps=20).fit_transform(series)).max() > 0.01
+    assert np.isfinite(changed.inverse_transform(vectors)).all()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"dim": 0},
+        {"dim": 2.5},
+        {"dim": 10**9},
+        {"dropout": 1},
+        {"optimizer": "lion"},
+        {"learning_rate": float("nan")},
+        {"device": "tpu"},
+        {"device": "cuda:99"},
+        {"stride": 2},
+        {"vector": "cell"},
+    ],
+    ids=str,
+)
+def test_bad_parameters_are_named(setting):
+    with pytest.raises(SeqpressError, match=next(iter(setting))):
+        quick(**setting).fit(make_series())
+
+
+def test_budgets():
+    series = make_series()  # 36 to train on
+    assert steps(quick(max_steps=23).fit(series)) == 23
+    assert steps(quick(max_steps=None, max_epochs=5, batch_size=10).fit(series)) == 20
+    assert steps(quick(max_steps=7, max_epochs=5, batch_size=10).fit(series)) == 7
+    assert steps(quick(max_steps=None, max_seconds=1e-9).fit(series)) == 2
+
+
+def test_history_and_plain_lines(capsys):
+    model = quick(max_steps=20, validate_every=5, patience=None, verbose=True).fit(make_series())
+    records = [record for record in model.history_ if record["stage"] == "autoencoder"]
+    assert [record["step"] for record in records] == [0, 5, 10, 12]
+    assert records[-1]["validation_loss"] < records[0]["validation_loss"]
+    printed = capsys.readouterr()
+    assert f"autoencoder step 5: train loss {records[1]['train_loss']:.4f}" in printed.err
+    assert "\x1b" not in printed.err
+    assert printed.out == ""
+
+
+def test_the_users_own_validation_set(events):
+    like, unlike = make_events(seed=1), make_events(seed=1).with_columns(amount=1e6)
+    models = [quick("user", "at", patience=None).fit(events, validation=x) for x in (like, unlike)]
+    first, second = (model.history_[1] for model in models)
+    assert first["train_loss"] == second["train_loss"]
+    assert second["validation_loss"] > first["validation_loss"] + 10
+
+
+class Recorder(list):
+    validated = list.append
+
+    def advanced(self, done):
+        pass
+
+
+@pytest.mark.parametrize(("every", "patience", "last"), [(1, 2, None), (1, None, 40), (100, 2, 40)])
+def test_early_stopping_keeps_the_best_weights(every, patience, last):
+    """Training pulls a weight from 0 to 10, while validation wants it at 3 or, at the end, at 10."""
+    module, records, wanted = (
+        torch.nn.ParameterList([torch.zeros(())]),
+        Recorder(),
+        3 if every == 1 else 10,
+    )
+    plan = Plan(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
+    losses = (lambda _: (module[0] - 10) ** 2), (lambda: (module[0] - wanted) ** 2)
+    train("stage", module, *losses, 1, plan, np.random.default_rng(0), records)
+    best = min(records, key=lambda record: record.validation_loss)
+    assert losses[1]().item() == best.validation_loss < 1
+    assert records[-1].step == (last or best.step + patience)
+
+
+def test_a_diverging_fit_is_an_error_and_leaves_no_model(tmp_path):
+    model = quick(optimizer="sgd", learning_rate=1e20, clip_norm=None)
+    with pytest.raises(SeqpressError, match="no longer finite"):
+        model.fit(make_series())
+    with pytest.raises(ValueError, match="not fitted"):
+        model.save(tmp_path / "model")
+
+
+@pytest.mark.parametrize("settings", [{}, {"layers": 2, "bidirectional": True}], ids=str)
+def test_the_plain_model(events, settings):
+    model = SequenceAutoencoder.plain("user", "at", dim=7, max_steps=20, verbose=False, **settings)
+    vectors = model.fit_transform(events)
+    assert vectors.columns == ["user", *(f"seq_{i}" for i in range(7))]
+    assert len(model.reconstruct(events)) == len(events)
+    assert model.inverse_transform(vectors)["user"].n_unique() == 40
+
+
+def test_the_whole_model_agrees_on_both_back_ends(model, events, monkeypatch):
+    expected = model.transform(events)
+    monkeypatch.setattr("seqpress.model.lstm.lstm_kernel", lstm_torch)
+    assert distance(model.transform(events), expected) < 1e-4
+    losses = [
+        [record["validation_loss"] for record in x.history_]
+        for x in (quick("user", "at").fit(events), model)
+    ]
+    np.testing.assert_allclose(*losses, rtol=1e-2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_model_moves_between_gpu_and_cpu(events):
+    model = quick("user", "at", device="auto").fit(events)
+    assert next(model.network_.encoder.parameters()).is_cuda
+    vectors = model.transform(events)
+    assert len(model.reconstruct(events)) == len(events)
+    assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
