@@ -19,13 +19,13 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or ("ECG5000", "FaceAll"):
         data = DataSet(Path(sys.argv[1]) / name)
         series = (
-            data.events.sort("id", "time")
+            data.inputs.sort("id", "time")
             .drop("id", "time")
             .to_numpy()
             .reshape(len(data.train), -1)
         )
         model = SequenceAutoencoder("id", "time", dim=DIM, verbose=False).fit(data.fitted)
-        decoded = model.inverse_transform(model.transform(data.events)).drop("id", "step", "gap")
+        decoded = model.inverse_transform(model.transform(data.inputs)).drop("id", "step", "gap")
         pca = PCA(DIM, svd_solver="full").fit(series[data.train])
         ours, theirs = (
             np.mean((x.reshape(series.shape) - series)[~data.train] ** 2)

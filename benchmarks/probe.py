@@ -2,11 +2,12 @@
 
 Event logs: the embedder sees every entity's events and no label. The score is the 5-fold
 cross-validated AUC (or accuracy) of the better of two probes, logistic regression and LightGBM.
-Series: the embedder is fitted on the official training split alone. The score is the test
-accuracy of a ridge classifier.
+Series and text: the embedder is fitted on the official training split alone. The score is the
+test accuracy of a ridge classifier.
 
-A data set is a folder of events.parquet (id, time, fields), labels.parquet (id, label, split)
-and about.json (kind: "events" or "series"; metric: "auc" or "accuracy").
+A data set is a folder of about.json (kind: "events", "series" or "text"; metric: "auc" or
+"accuracy"), with events.parquet (id, time, fields) and labels.parquet (id, label, split), or with
+texts.parquet (id, text, label, split).
 """
 
 import json
@@ -23,24 +24,27 @@ from sklearn.preprocessing import StandardScaler
 class DataSet:
     def __init__(self, folder):
         about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
-        self.is_series = about["kind"] == "series"
+        self.has_split, is_text = about["kind"] != "events", about["kind"] == "text"
         self.metric = "roc_auc" if about["metric"] == "auc" else "accuracy"
-        self.events = pl.read_parquet(folder / "events.parquet")
-        labels = pl.read_parquet(folder / "labels.parquet").sort("id")
-        self.labels, self.train = (
-            labels["label"].to_numpy(),
-            (labels["split"] == "train").to_numpy(),
+        labels = pl.read_parquet(folder / ("texts.parquet" if is_text else "labels.parquet")).sort(
+            "id"
         )
-        self.fitted = self.events
-        if self.is_series:
-            self.fitted = self.events.join(labels.filter(self.train), on="id", how="semi")
+        self.labels = labels["label"].to_numpy()
+        self.train = (labels["split"] == "train").to_numpy()
+        self.inputs = self.fitted = (
+            labels["text"] if is_text else pl.read_parquet(folder / "events.parquet")
+        )
+        if is_text:
+            self.fitted = self.inputs.filter(self.train)
+        elif self.has_split:
+            self.fitted = self.inputs.join(labels.filter(self.train), on="id", how="semi")
 
     def score(self, vectors):
         """Score one row per entity, in ascending id order."""
         vectors, y, train = np.asarray(vectors, np.float64), self.labels, self.train
         if len(vectors) != len(y) or not np.isfinite(vectors).all():
             raise ValueError(f"expected {len(y)} finite vectors")
-        if self.is_series:
+        if self.has_split:
             x = StandardScaler().fit(vectors[train]).transform(vectors)
             ridge = RidgeClassifierCV(alphas=np.logspace(-3, 4, 15)).fit(x[train], y[train])
             return ridge.score(x[~train], y[~train])

@@ -27,7 +27,7 @@ def measure(data, seed, options):
     start = time.perf_counter()
     model.fit(data.fitted)
     seconds = time.perf_counter() - start
-    return data.score(model.transform(data.events).drop("id")), seconds
+    return data.score(model.transform(data.inputs).drop("id")), seconds
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from samples import assert_same, make_series
 
-from seqpress import SequenceAutoencoder, load
+from seqpress import DenseAutoencoder, SequenceAutoencoder, TextAutoencoder, load
 from seqpress.cli import main
 from seqpress.cli.settings import SETTINGS
 
@@ -56,7 +56,38 @@ def test_npy_in_and_out(run):
 
 
 def test_every_option_is_a_parameter():
-    assert set(SETTINGS) - {"seed", "plain"} <= set(SequenceAutoencoder().get_params())
+    estimators = SequenceAutoencoder(), TextAutoencoder(), DenseAutoencoder()
+    assert set(SETTINGS).difference(*(x.get_params() for x in estimators)) == {
+        "seed",
+        "plain",
+        "dense",
+    }
+
+
+def test_text(run, tmp_path):
+    (tmp_path / "lines.txt").write_bytes("\ufeffgood tea\r\n\r\n好茶\r\ngood tea\r\n".encode())
+    assert run(f"embed lines.txt -o v.npy --model m {SMALL}")[0] == 0
+    assert_same(np.load("v.npy"), load("m").transform(["good tea", "", "好茶", "good tea"]))
+    assert run(f"fit events.csv --text item --id user --model m {SMALL}")[0] == 0
+    assert run("transform m events.csv -o v.parquet")[0] == 0
+    assert pl.read_parquet("v.parquet")["user"].equals(pl.read_csv("events.csv")["user"])
+    assert "vocabulary of" in run("info m")[1]
+    assert "--as-of" in run("transform m events.csv -o v.csv --as-of 2024-01-01")[0]
+
+
+def test_dense(run, events):
+    assert (
+        run(
+            "embed events.csv --dense --ignore user --hidden 9 --hidden 5 --dim 3 --max-steps 5 "
+            "-o v.csv --model m"
+        )[0]
+        == 0
+    )
+    assert_same(pl.read_csv("v.csv").drop("item").to_numpy(), load("m").transform(events))
+    assert "hidden=[9, 5]" in run("info m")[1]
+    assert "--time does not apply to flat rows" in run(f"embed {FIT} --dense -o v.csv")[0].replace(
+        "--hidden-size, ", ""
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,7 +140,8 @@ def test_a_real_process_fails_without_a_traceback_and_helps_without_torch(tmp_pa
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses a pseudo-terminal")
 def test_a_terminal_gets_a_progress_bar(run):
-    script = f"import pty, sys; pty.spawn([sys.executable, '-m', 'seqpress', *{f'fit {FIT} --model m'.split()}])"
+    command = [sys.executable, "-m", "seqpress", *f"fit {FIT} --model m".split()]
+    script = f"import pty; pty.spawn({command})"
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     done = subprocess.run(
         [sys.executable, "-c", script],

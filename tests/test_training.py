@@ -104,7 +104,7 @@ class Recorder(list):
 
 @pytest.mark.parametrize(("every", "patience", "last"), [(1, 2, None), (1, None, 40), (100, 2, 40)])
 def test_early_stopping_keeps_the_best_weights(every, patience, last):
-    """Training pulls a weight from 0 to 10, while validation wants it at 3 or, at the end, at 10."""
+    """Training pulls a weight from 0 to 10, while validation wants it at 3, or at 10."""
     module, records, wanted = (
         torch.nn.ParameterList([torch.zeros(())]),
         Recorder(),
@@ -115,7 +115,7 @@ def test_early_stopping_keeps_the_best_weights(every, patience, last):
     train("stage", module, *losses, 1, plan, np.random.default_rng(0), records)
     best = min(records, key=lambda record: record.validation_loss)
     assert losses[1]().item() == best.validation_loss < 1
-    assert records[-1].step == (last or best.step + patience)
+    assert records[-1].step == (last or best.step + patience + 1)
 
 
 def test_a_diverging_fit_is_an_error_and_leaves_no_model(tmp_path):

@@ -8,12 +8,19 @@ from seqpress.errors import SeqpressError
 if TYPE_CHECKING:
     from seqpress.analysis.curves import curve_experiment
     from seqpress.data.writers import check_outputs, write_vectors
+    from seqpress.estimators.dense import DenseAutoencoder
     from seqpress.estimators.load import load
     from seqpress.estimators.sequence import SequenceAutoencoder
+    from seqpress.estimators.supervised import PretrainedClassifier, PretrainedRegressor
+    from seqpress.estimators.text import TextAutoencoder
 
 __all__ = [
+    "DenseAutoencoder",
+    "PretrainedClassifier",
+    "PretrainedRegressor",
     "SeqpressError",
     "SequenceAutoencoder",
+    "TextAutoencoder",
     "check_outputs",
     "curve_experiment",
     "load",
@@ -22,7 +29,11 @@ __all__ = [
 
 # Imported on first use, so that `seqpress --help` does not wait for torch.
 _HOMES = {
+    "DenseAutoencoder": "estimators.dense",
+    "PretrainedClassifier": "estimators.supervised",
+    "PretrainedRegressor": "estimators.supervised",
     "SequenceAutoencoder": "estimators.sequence",
+    "TextAutoencoder": "estimators.text",
     "check_outputs": "data.writers",
     "curve_experiment": "analysis.curves",
     "load": "estimators.load",

@@ -89,6 +89,7 @@ class Layout:
     clock: list[str]  # the columns derived from time, which follow; "gap" is the first
     series: bool
     length: int  # of a typical sequence
+    text: bool = False  # one field of tokens, whose code for missing starts and ends a text
 
     @property
     def numbers(self) -> int:

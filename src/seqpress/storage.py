@@ -65,13 +65,14 @@ def _digest(text: str, arrays: Arrays) -> str:
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
-    """`content` is JSON values with arrays anywhere among them."""
+    """`content` is JSON values with arrays anywhere among them. A repeated array is kept once."""
     arrays: Arrays = {}
+    names: dict[int, str] = {}
 
     def set_aside(value: np.ndarray | np.generic) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        name = str(len(arrays))
+        name = names.setdefault(id(value), str(len(names)))
         arrays[name] = np.asarray(value, order="C")
         return {ARRAY: name}
 

@@ -44,7 +44,8 @@ def _draw_history(axes: Axes, history: list[dict[str, Any]]) -> None:
 
 
 def _scatter(axes: Axes, points: np.ndarray, labels: np.ndarray) -> None:
-    axes.scatter(*points.T[:2], c=[f"C{label}" for label in labels], s=8, alpha=0.6, linewidths=0)
+    colours = [f"C{label}" for label in labels]
+    axes.scatter(points[:, 0], points[:, 1], c=colours, s=8, alpha=0.6, linewidths=0)
 
 
 def _draw_components(

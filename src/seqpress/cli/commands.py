@@ -7,18 +7,16 @@ import typer
 from typer import Argument, Option
 
 import seqpress
-from seqpress.cli.settings import TRAINING, build, with_settings
+from seqpress.cli.settings import TRAINING, build, cutoffs, with_settings
 
 app = typer.Typer(
-    help="Turn event logs and numeric series into fixed-length vectors, without labels.",
+    help="Turn event logs, series, texts and flat tables into vectors, without labels.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
-Input = Annotated[
-    list[Path], Argument(metavar="INPUT", help="CSV or Parquet files, folders or globs.")
-]
+Input = Annotated[list[Path], Argument(metavar="INPUT", help="Files, folders or globs.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Output = Annotated[Path, Option("--output", "-o", help="The vectors: .parquet, .csv or .npy.")]
 AsOf = Annotated[
@@ -26,7 +24,7 @@ AsOf = Annotated[
     Option(help='Use only events before this: a date, "latest", or a file of ids and moments.'),
 ]
 Validation = Annotated[
-    Path | None, Option(help="Validate on these events, not on a split.", rich_help_panel=TRAINING)
+    Path | None, Option(help="Validate on this data, not on a split.", rich_help_panel=TRAINING)
 ]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print errors only.")]
@@ -81,9 +79,9 @@ def fit(
 ) -> None:
     """Fit a model, and save it."""
     seqpress.check_outputs([*inputs, as_of, validation], other=model)
-    _save(
-        build(settings, device, quiet).fit(inputs, as_of=as_of, validation=validation), model, quiet
-    )
+    estimator = build(inputs, settings, device, quiet)
+    estimator.fit(inputs, validation=validation, **cutoffs(estimator, as_of=as_of))
+    _save(estimator, model, quiet)
 
 
 @app.command()
@@ -96,11 +94,12 @@ def transform(
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
-    """Turn events into vectors with a saved model."""
+    """Turn data into vectors with a saved model."""
     seqpress.check_outputs([*inputs, as_of, model], vectors=output)
     fitted = seqpress.load(model, device=device, verbose=not quiet).set_output(transform="polars")
     _say(fitted.describe(), quiet)
-    _write(fitted.transform(inputs, as_of=as_of, lookback=lookback), output, fitted.dim, quiet)
+    vectors = fitted.transform(inputs, **cutoffs(fitted, as_of=as_of, lookback=lookback))
+    _write(vectors, output, fitted.dim, quiet)
 
 
 @app.command()
@@ -116,10 +115,12 @@ def embed(
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
-    """Fit a model and turn the same events into vectors, in one step."""
+    """Fit a model and turn the same data into vectors, in one step."""
     seqpress.check_outputs([*inputs, as_of, validation], vectors=output, other=model)
-    estimator = build(settings, device, quiet).set_output(transform="polars")
-    vectors = estimator.fit_transform(inputs, as_of=as_of, validation=validation)
+    estimator = build(inputs, settings, device, quiet).set_output(transform="polars")
+    vectors = estimator.fit_transform(
+        inputs, validation=validation, **cutoffs(estimator, as_of=as_of)
+    )
     if model:
         _save(estimator, model, quiet)
     _write(vectors, output, estimator.dim, quiet)
@@ -155,7 +156,7 @@ def demo(
 ) -> None:
     """Tell three noisy curves apart without labels, and draw the result."""
     seqpress.check_outputs([], other=output)
-    model = build({"plain": plain, "seed": seed}, device, quiet)
+    model = build([], {"plain": plain, "seed": seed}, device, quiet)
     accuracy = seqpress.curve_experiment(model, output, noise, seed)
     typer.echo(
         f"A linear probe on the vectors names the curve in {accuracy:.1%} of held-out series."

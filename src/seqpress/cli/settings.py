@@ -3,16 +3,21 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+import seqpress
 
 COLUMNS, MODEL, TRAINING = "Columns", "Model", "Training"
 REPEAT = "Repeat the option for more."
 
 # name: (type, help panel, help). The names are the estimator's, and so are the defaults.
 SETTINGS: dict[str, tuple[Any, str, str]] = {
-    "id": (str, COLUMNS, "The column that says whose event a row is."),
+    "id": (str, COLUMNS, "The column that says whose event, text or row this is."),
+    "text": (str, COLUMNS, "The column of texts. A .txt input has one text a line."),
+    "dense": (bool, COLUMNS, "Each row is flat: one vector per row."),
     "time": (list[str], COLUMNS, "The time column. Repeat the option to order equal times."),
     "label": (str, COLUMNS, "A label column, which must not become a field."),
     "fields": (list[str], COLUMNS, f"Use this column, and no others. {REPEAT}"),
@@ -24,22 +29,28 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "stride": (int, COLUMNS, "Rows from one window to the next."),
     "lookback": (str, COLUMNS, "Use only so much history, such as 90d."),
     "time_unit": (str, COLUMNS, "What a numeric time counts: s, ms, us, ns, date or step."),
-    "dim": (int, MODEL, "Numbers per vector; 256 unless given."),
+    "dim": (int, MODEL, "Numbers per vector; 256 unless given, or 32 with --dense."),
     "plain": (bool, MODEL, "The textbook seq2seq model, as a baseline."),
     "hidden_size": (int, MODEL, "Units per LSTM layer."),
     "layers": (int, MODEL, "LSTM layers."),
     "bidirectional": (bool, MODEL, "Read each sequence in both directions."),
     "dropout": (float, MODEL, "The dropout rate."),
+    "noise": (float, MODEL, "How much of the input is hidden in training."),
+    "vocabulary_size": (int, MODEL, "Text: the most tokens to know."),
+    "min_frequency": (int, MODEL, "Text: how often a word must occur to be a token."),
+    "word_vectors": (str, MODEL, "Text: a GloVe or word2vec file, or a Hugging Face model."),
+    "hidden": (list[int], MODEL, f"Dense: the width of a hidden layer. {REPEAT}"),
+    "activation": (str, MODEL, "Dense: gelu, relu, tanh, sigmoid or linear."),
     "prefix": (str, MODEL, "The start of each output column's name."),
     "seed": (int, TRAINING, "The same seed gives the same model; 0 unless given."),
     "max_steps": (int, TRAINING, "A budget in steps."),
-    "max_epochs": (float, TRAINING, "A budget in passes over the entities."),
+    "max_epochs": (float, TRAINING, "A budget in passes over the data."),
     "max_seconds": (float, TRAINING, "A budget in seconds of training."),
     "optimizer": (str, TRAINING, "adam or sgd."),
     "learning_rate": (float, TRAINING, "The peak learning rate."),
     "weight_decay": (float, TRAINING, "The weight decay."),
     "clip_norm": (float, TRAINING, "The largest gradient norm."),
-    "batch_size": (int, TRAINING, "Entities per step."),
+    "batch_size": (int, TRAINING, "Entities, texts or rows per step."),
     "validate_every": (int, TRAINING, "Steps between validations."),
     "patience": (int, TRAINING, "Validations without progress before training stops."),
 }
@@ -68,9 +79,24 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def build(settings: dict[str, Any], device: str, quiet: bool) -> Any:
-    from seqpress import SequenceAutoencoder
-
+def build(inputs: list[Path], settings: dict[str, Any], device: str, quiet: bool) -> Any:
     settings = {"random_state" if name == "seed" else name: x for name, x in settings.items()}
-    make = SequenceAutoencoder.plain if settings.pop("plain", False) else SequenceAutoencoder
+    make: Any = seqpress.SequenceAutoencoder
+    if settings.pop("dense", False):
+        make, kind = seqpress.DenseAutoencoder, "flat rows"
+    elif "text" in settings or any(path.suffix.lower() == ".txt" for path in inputs):
+        make, kind = seqpress.TextAutoencoder, "text"
+    else:
+        make, kind = make.plain if settings.pop("plain", False) else make, "event logs and series"
+    if foreign := sorted(set(settings) - set(make().get_params())):
+        options = ", ".join("--" + name.replace("_", "-") for name in foreign)
+        raise seqpress.SeqpressError(f"{options} does not apply to {kind}.")
     return make(**settings, device=device, verbose=not quiet)
+
+
+def cutoffs(model: Any, **given: str | None) -> dict[str, str]:
+    """The arguments that only a sequence model takes, where they are given."""
+    arguments = {name: value for name, value in given.items() if value is not None}
+    if arguments and not isinstance(model, seqpress.SequenceAutoencoder):
+        raise seqpress.SeqpressError("--as-of and --lookback apply to event logs and series alone.")
+    return arguments

@@ -37,7 +37,7 @@ class Category:
     type: str  # "text", "integer", "float" or "boolean": what decoding gives back
 
     @classmethod
-    def fit(cls, column: pl.Series) -> Self:
+    def fit(cls, column: pl.Series, most: int = VOCABULARY) -> Self:
         counts = as_text(column).alias("value").drop_nulls().value_counts()
         kind = "float" if column.dtype.is_float() else "text"
         kind = "integer" if column.dtype.is_signed_integer() else kind
@@ -45,7 +45,7 @@ class Category:
             kind = "boolean"
             counts = _spelled(column, True).alias("value").drop_nulls().value_counts()
         ranked = counts.sort("count", "value", descending=[True, False])["value"]
-        return cls(column.name, ranked.head(VOCABULARY).to_list(), kind)
+        return cls(column.name, ranked.head(most).to_list(), kind)
 
     @property
     def size(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
@@ -54,6 +55,15 @@ def _unreadable(name: object, error: Exception) -> SeqpressError:
     if "utf-8" in cause.lower().replace("utf8", "utf-8"):
         cause = "it is not UTF-8 text. Save it as UTF-8"
     return SeqpressError(f"Cannot read {name}: {cause}.")
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).expanduser().read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise _unreadable(path, error) from error
+    except FileNotFoundError as error:
+        raise SeqpressError(f"There is no file {path}.") from error
 
 
 def is_pandas(data: Any) -> bool:
@@ -130,6 +140,18 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def open_array(data: Any) -> Any:
+    """The array in a .npy file; anything else as it is."""
+    if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path):
+        data = data[0]
+    if not (is_path(data) and str(data).lower().endswith(".npy")):
+        return data
+    try:
+        return np.load(find_files(data)[0], mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise _unreadable(data, error) from error
+
+
 def open_table(data: Any) -> Table | None:
     """None if `data` is not a table at all."""
     if is_path(data):
@@ -142,7 +164,7 @@ def open_table(data: Any) -> Table | None:
         if is_pandas(data):
             named = [name for name in data.index.names if name and name not in data.columns]
             data = pl.from_pandas((data.reset_index(named) if named else data).rename(columns=str))
-        elif isinstance(data, dict):
+        elif type(data) is dict:
             data = pl.DataFrame(data)
         elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
             data = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)

@@ -29,9 +29,8 @@ def _beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
     return renamed
 
 
-def keyed(found: Selection, columns: pl.DataFrame) -> pl.DataFrame:
-    keys = found.histories.keys.get_columns()
-    return pl.DataFrame(keys + _beside(keys, columns.get_columns()))
+def keyed(keys: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
+    return keys.hstack(_beside(keys.get_columns(), columns.get_columns()))
 
 
 def sequences(schema: Schema, decoded: Ragged, keys: pl.DataFrame | None) -> Any:

@@ -21,10 +21,10 @@ class Roles:
     label: str | None
     fields: list[str] | None
     ignore: list[str]
-    wide: bool
-    window: int | None
-    stride: int | None
-    time_unit: str | None
+    wide: bool = False
+    window: int | None = None
+    stride: int | None = None
+    time_unit: str | None = None
 
     @property
     def keys(self) -> list[str]:

@@ -1,6 +1,7 @@
-"""Choose the histories to fit on, and those to validate on, by a stable hash of the id."""
+"""Choose the sequences to fit on, and those to validate on, by a stable hash of the id."""
 
 import numpy as np
+import polars as pl
 
 from seqpress.data.cells import stable_hash
 from seqpress.data.selection import Selection
@@ -12,24 +13,27 @@ VALIDATED = 512  # the most sequences to validate on
 SPARE = 10  # with fewer entities than this, none is held out
 
 
+def choose(ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES) -> np.ndarray:
+    """Sequences that have events, in the order of their ids' hashes."""
+    order = np.argsort(stable_hash(ids), kind="stable")
+    order = order[lengths[order] > 0]
+    return order[: min(max(lengths[order].cumsum().searchsorted(EVENTS), FEWEST), most)]
+
+
 def sample(found: Selection, most: int = SEQUENCES) -> Selection:
-    """Histories that have events, in the order of their entities' hashes."""
     histories = found.histories
     if not histories.lengths.any():
         raise SeqpressError(
             "There are no events to learn from: the input is empty, or as_of is before them all."
         )
-    order = np.argsort(stable_hash(histories.keys.to_series()), kind="stable")
-    order = order[histories.lengths[order] > 0]
-    affordable = max(histories.lengths[order].cumsum().searchsorted(EVENTS), FEWEST)
-    return found._replace(histories=histories.take(order[: min(affordable, most)]))
+    chosen = choose(histories.keys.to_series(), histories.lengths, most)
+    return found._replace(histories=histories.take(chosen))
 
 
-def split(found: Selection, fraction: float) -> int:
-    """Where the validation histories of a `sample` start. No entity is on both sides."""
-    histories, ids = found.histories, found.histories.keys.to_series()
+def split(ids: pl.Series, fraction: float, most: int = VALIDATED) -> int:
+    """Where validation starts among the ids as `choose` orders them. No id is on both sides."""
     firsts = ids.is_first_distinct().arg_true().to_numpy()
     if len(firsts) < SPARE or fraction == 0:
-        return len(histories)
-    held_out = min(max(round(fraction * len(histories)), 1), VALIDATED)
-    return int(firsts[np.clip(firsts.searchsorted(len(histories) - held_out), 1, len(firsts) - 1)])
+        return len(ids)
+    held_out = min(max(round(fraction * len(ids)), 1), most)
+    return int(firsts[np.clip(firsts.searchsorted(len(ids) - held_out), 1, len(firsts) - 1)])

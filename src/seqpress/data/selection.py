@@ -1,7 +1,6 @@
 """From any input to its histories: the one way in, for fitting and for applying a model alike."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from seqpress.data.cells import as_numbers, as_text, holds_numbers
 from seqpress.data.clock import Clock
 from seqpress.data.fields import Log
 from seqpress.data.histories import Histories, at_moments, check_ids, group, including, windows
-from seqpress.data.readers import ROW, Table, is_path, open_table
+from seqpress.data.readers import ROW, Table, open_array, open_table
 from seqpress.data.roles import Request, Roles
 from seqpress.data.times import TimeReading, typed_times
 from seqpress.errors import SeqpressError, listing
@@ -49,18 +48,11 @@ class Selector:
     clock: Clock | None = None
 
     def __call__(self, request: Request) -> Selection:
-        roles, data = self.roles, request.data
+        roles, data = self.roles, open_array(request.data)
         if not roles.time and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
-        if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path):
-            data = data[0]
-        if is_path(data) and str(data).lower().endswith(".npy"):
-            try:
-                data = np.load(Path(data).expanduser(), mmap_mode="r")
-            except (ValueError, EOFError) as error:
-                raise SeqpressError(f"Cannot read {data}: it is not a NumPy array.") from error
         if (table := open_table(data)) is None:
             selection = self._items(items.from_sequences(data, request.lengths))
         elif request.lengths is not None:

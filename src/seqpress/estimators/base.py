@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress import storage
+from seqpress.data import results
 from seqpress.data.readers import open_table
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.reporting import log
@@ -46,40 +47,52 @@ def _storable(value: Any) -> Any:
         return f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
     if value is None or isinstance(value, str | int | float):
         return value
-    return value.item() if isinstance(value, np.generic) else list(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    # A matrix of word vectors lives on in the weights.
+    return [_storable(x) for x in value] if all(np.isscalar(x) for x in value) else None
+
+
+def _weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
+    """A tied tensor is one array under several names, which the file holds once."""
+    tensors = network.state_dict(keep_vars=True)
+    arrays = {id(tensor): tensor.detach().cpu().numpy() for tensor in tensors.values()}
+    return {name: arrays[id(tensor)] for name, tensor in tensors.items()}
 
 
 class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Subclasses store these parameters, and say how their learned state is kept."""
+    """Subclasses say how their learned state is kept."""
 
-    DEFAULT_STEPS: ClassVar[int]
-
-    dim: int
-    optimizer: str
-    learning_rate: float
-    weight_decay: float
-    clip_norm: float | None
-    batch_size: int
-    max_steps: int | None
-    max_epochs: float | None
-    max_seconds: float | None
-    validate_every: int
-    patience: int | None
-    prefix: str
-    device: str
-    verbose: bool
+    network_: Any
     history_: list[dict[str, Any]]
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, parameter: str) -> Any: ...
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # scikit-learn's wrapper assumes one row out per row in, which a long table breaks.
         super().__init_subclass__(auto_wrap_output_keys=None, **kwargs)
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments as they are, which is what scikit-learn asks for."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
     def _state(self) -> dict[str, Any]:
-        """Everything learned, as JSON values and arrays."""
+        """All that is learned but the network's weights, as JSON values and arrays."""
         raise NotImplementedError
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _rebuild(self, state: dict[str, Any]) -> None:
+        """The inverse of `_state`, which makes a `network_` to load the weights into."""
         raise NotImplementedError
+
+    def _network(self) -> Any:
+        """The network, on the device that is now asked for."""
+        self.network_.place(resolve_device(self.device))
+        return self.network_
 
     def _column_names(self) -> list[str]:
         raise NotImplementedError
@@ -87,9 +100,9 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _log(self, message: str) -> None:
         log(message, self.verbose)
 
-    def _plan(self) -> Plan:
+    def _plan(self, default_steps: int) -> Plan:
         limits = self.max_steps, self.max_epochs, self.max_seconds
-        steps = self.DEFAULT_STEPS if limits == (None, None, None) else self.max_steps
+        steps = default_steps if limits == (None, None, None) else self.max_steps
         return Plan(
             steps, self.max_epochs, self.max_seconds, self.batch_size, self.optimizer,
             self.learning_rate, self.weight_decay, self.clip_norm, self.validate_every,
@@ -114,7 +127,14 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
         return pl.DataFrame(vectors, list(self.get_feature_names_out()), orient="row")
 
-    def _in_input_order(self, vectors: np.ndarray, data: Any) -> Any:
+    def _scores_in_order(self, scores: np.ndarray, ids: pl.Series | None, data: Any) -> Any:
+        if ids is None:
+            return scores
+        return results.like(results.keyed(ids.to_frame(), pl.DataFrame({"score": scores})), data)
+
+    def _vectors_in_order(self, vectors: np.ndarray, ids: pl.Series | None, data: Any) -> Any:
+        if ids is not None:
+            return results.like(results.keyed(ids.to_frame(), self._frame(vectors)), data)
         container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
         if container != "pandas":
             return vectors if container == "default" else self._frame(vectors)
@@ -140,5 +160,6 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         check_is_fitted(self)
         local = ("device", "verbose")
         parameters = {k: _storable(v) for k, v in self.get_params().items() if k not in local}
-        described = {"estimator": type(self).__name__, "parameters": parameters}
-        storage.write(path, described | {"history": self.history_, "state": self._state()})
+        content = {"estimator": type(self).__name__, "parameters": parameters}
+        content |= {"history": self.history_, "state": self._state()}
+        storage.write(path, content | {"weights": _weights(self.network_)})

@@ -1,7 +1,7 @@
 """Check an estimator's parameters, with one rule per name for all estimators."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from seqpress.data.times import UNITS
 from seqpress.errors import SeqpressError, listing
+from seqpress.model.dense import ACTIVATIONS
 
+Names = str | Sequence[str] | None
 Rule = tuple[Callable[[Any], bool], str]
 
 
@@ -43,30 +45,54 @@ NAMES: Rule = (
     lambda x: (x is None or hasattr(x, "__len__")) and all(isinstance(n, str) for n in names(x)),
     "a column name or a list of them",
 )
+WIDTH = _whole(1, 8192)
 POSITIVE = _real(lambda x: x > 0, "a number above 0")
 SHARE = _real(lambda x: 0 <= x < 1, "a number from 0 to below 1")
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("id", "label"), _optional(NAME)),
+    **dict.fromkeys(("id", "label", "text"), _optional(NAME)),
     **dict.fromkeys(("time", "fields", "ignore", "categorical"), NAMES),
-    **dict.fromkeys(("wide", "bidirectional", "profile"), FLAG),
-    **dict.fromkeys(("window", "stride", "patience"), _optional(_whole(1))),
-    **dict.fromkeys(("batch_size", "validate_every"), _whole(1)),
+    **dict.fromkeys(
+        (
+            "wide",
+            "bidirectional",
+            "profile",
+            "tied",
+            "greedy",
+            "share_weights",
+            "freeze_word_vectors",
+        ),
+        FLAG,
+    ),
+    **dict.fromkeys(("window", "stride", "patience", "max_length"), _optional(_whole(1))),
+    **dict.fromkeys(
+        ("batch_size", "validate_every", "vocabulary_size", "min_frequency"), _whole(1)
+    ),
     **dict.fromkeys(("dropout", "noise", "validation_fraction"), SHARE),
     **dict.fromkeys(("clip_norm", "max_epochs", "max_seconds"), _optional(POSITIVE)),
     **dict.fromkeys(("max_steps", "random_state"), _optional(_whole(0))),
-    "dim": _whole(1, 8192),
-    "hidden_size": _optional(_whole(1, 8192)),
+    "dim": WIDTH,
+    "hidden_size": _optional(WIDTH),
     "layers": _whole(1, 16),
     "filters": _whole(0, 8192),
     "decoder_dropout": _real(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
     "learning_rate": POSITIVE,
-    "weight_decay": _real(lambda x: x >= 0, "a number from 0"),
+    **dict.fromkeys(("weight_decay", "sparsity"), _real(lambda x: x >= 0, "a number from 0")),
     "optimizer": _one_of("adam", "sgd"),
     "kind": _one_of("auto", "events", "series"),
     "vector": _one_of("pooled", "cell"),
     "time_unit": _optional(_one_of(*UNITS)),
     "prefix": NAME,
+    "hidden": _optional(
+        (
+            lambda x: hasattr(x, "__len__") and len(x) <= 16 and all(map(WIDTH[0], x)),
+            "a list of layer widths",
+        )
+    ),
+    **dict.fromkeys(("activation", "code_activation"), _one_of(*ACTIVATIONS)),
+    "loss": _one_of("squared", "cross_entropy"),
+    "noise_kind": _one_of("mask", "gaussian"),
+    "scale": _one_of("auto", "standard", "range", "shared"),
 }
 
 

@@ -1,6 +1,5 @@
 """The estimator for event logs and numeric series."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Self
@@ -17,15 +16,14 @@ from seqpress.data.selection import Selection, Selector
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder, resolve_device, seeded
-from seqpress.estimators.parameters import names
+from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.reporting import Reporter
 from seqpress.model.architecture import Architecture
 from seqpress.model.fitting import Fitting
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.ragged import Ragged, concatenate
 
-Names = str | Sequence[str] | None
-HIDDEN = 128
+HIDDEN, STEPS = 128, 700
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -45,8 +43,6 @@ class SequenceAutoencoder(Autoencoder):
     or a table of ids and moments. `lookback` bounds the history before that moment, in place of
     the model's own. `lengths` gives the real steps in each row of a padded array.
     """
-
-    DEFAULT_STEPS = 700
 
     def __init__(
         self,
@@ -89,19 +85,7 @@ class SequenceAutoencoder(Autoencoder):
         device: str = "auto",
         verbose: bool = True,
     ) -> None:
-        self.id, self.time, self.dim, self.label = id, time, dim, label
-        self.fields, self.ignore, self.categorical, self.kind = fields, ignore, categorical, kind
-        self.wide, self.window, self.stride = wide, window, stride
-        self.lookback, self.time_unit = lookback, time_unit
-        self.hidden_size, self.layers, self.bidirectional = hidden_size, layers, bidirectional
-        self.dropout, self.noise, self.decoder_dropout = dropout, noise, decoder_dropout
-        self.profile, self.filters, self.vector = profile, filters, vector
-        self.optimizer, self.learning_rate = optimizer, learning_rate
-        self.weight_decay, self.clip_norm, self.batch_size = weight_decay, clip_norm, batch_size
-        self.max_steps, self.max_epochs, self.max_seconds = max_steps, max_epochs, max_seconds
-        self.validation_fraction, self.validate_every = validation_fraction, validate_every
-        self.patience, self.prefix, self.random_state = patience, prefix, random_state
-        self.device, self.verbose = device, verbose
+        self._store(locals())
 
     @classmethod
     def plain(cls, id: str | None = None, time: Names = None, **settings: Any) -> Self:
@@ -162,7 +146,7 @@ class SequenceAutoencoder(Autoencoder):
             [self.network_.strangeness(x) for x in self._batches(self._encode(found))]
         )
         return (
-            results.like(results.keyed(found, pl.DataFrame({"score": scores})), X)
+            results.like(results.keyed(found.histories.keys, pl.DataFrame({"score": scores})), X)
             if found.keyed
             else scores
         )
@@ -212,7 +196,10 @@ class SequenceAutoencoder(Autoencoder):
         sequences = f"{len(data):,} of {len(found.histories):,} sequences"
         self._log(f"Fitting on {len(data.codes):,} events in {sequences}.")
         self._log(schema.describe())
-        own, split = len(data), sampling.split(sample, self.validation_fraction)
+        own, split = (
+            len(data),
+            sampling.split(sample.histories.keys.to_series(), self.validation_fraction),
+        )
         if validation is not None:
             selector = Selector(roles, self._log, schema.fields.order, schema.clock)
             held_out = sampling.sample(
@@ -228,7 +215,7 @@ class SequenceAutoencoder(Autoencoder):
             with seeded(int(rng.integers(2**63))):
                 network = SequenceModel(schema.layout, shape)
                 fitting = Fitting(network, data, split, own, rng, reporter)
-            fitting.run(self._plan(), device)
+            fitting.run(self._plan(STEPS), device)
         self.schema_, self.network_, self.history_ = schema, network, reporter.history
         return found
 
@@ -238,7 +225,7 @@ class SequenceAutoencoder(Autoencoder):
         return Selector(schema.roles, self._log, schema.fields.order, schema.clock)(request)
 
     def _encode(self, found: Selection) -> Encoded:
-        self.network_.place(resolve_device(self.device))
+        self._network()
         return self.schema_.encode(found, self._log)
 
     @staticmethod
@@ -250,29 +237,15 @@ class SequenceAutoencoder(Autoencoder):
             [self.network_.encode(x) for x in self._batches(self._encode(found))]
         ).numpy()
         if found.keyed:
-            return results.like(results.keyed(found, self._frame(vectors)), data)
-        return self._in_input_order(vectors, data)
+            return results.like(results.keyed(found.histories.keys, self._frame(vectors)), data)
+        return self._vectors_in_order(vectors, None, data)
 
     def _column_names(self) -> list[str]:
-        numbers = [field.name for field in self.schema_.fields.numbers]
-        summary = [name.format(*numbers) for name in self.network_.summary_names]
-        return summary + [str(i) for i in range(self.network_.shape.dim - len(summary))]
+        return self.network_.column_names([field.name for field in self.schema_.fields.numbers])
 
     def _state(self) -> dict[str, Any]:
-        weights = {name: x.cpu().numpy() for name, x in self.network_.state_dict().items()}
-        return {
-            "schema": asdict(self.schema_),
-            "architecture": asdict(self.network_.shape),
-            "weights": weights,
-        }
+        return {"schema": asdict(self.schema_), "architecture": asdict(self.network_.shape)}
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _rebuild(self, state: dict[str, Any]) -> None:
         self.schema_ = Schema.from_dict(state["schema"])
-        with seeded(0):
-            self.network_ = SequenceModel(
-                self.schema_.layout, Architecture(**state["architecture"])
-            )
-        self.network_.load_state_dict(
-            {name: torch.from_numpy(x) for name, x in state["weights"].items()}
-        )
-        self.network_.place(resolve_device(self.device))
+        self.network_ = SequenceModel(self.schema_.layout, Architecture(**state["architecture"]))

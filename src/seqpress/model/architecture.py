@@ -15,3 +15,8 @@ class Architecture:
     profile: bool
     filters: int
     cell: bool  # the final cell state is the vector, and the encoder's state starts the decoder
+    embedding: int | None = None  # the width of every category field's table, if not by its size
+
+    @property
+    def decoder_hidden(self) -> int:
+        return self.hidden * (2 if self.bidirectional and not self.cell else 1)

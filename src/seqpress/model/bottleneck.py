@@ -25,7 +25,6 @@ class Block(NamedTuple):
     values: Tensor  # (sequences, columns); NaN counts as the column's mean
     weight: float  # the block's total deviation, beside the other blocks'
     standardise: bool = True  # else the columns keep their relative sizes
-    name: str = ""
 
 
 class Features(NamedTuple):

@@ -36,13 +36,19 @@ class Decoder(nn.Module):
     def __init__(self, layout: Layout, shape: Architecture) -> None:
         super().__init__()
         self.layout, self.shape = layout, shape
-        self.context = shape.layers * 2 * shape.hidden if shape.cell else CODE
-        self.events = EventEncoder(layout.categories, layout.decoded, layout.decoded, 0)
-        width = self.events.width + (0 if shape.cell else CODE + WAVES + 2)
-        self.lstm = RaggedLSTM(width, shape.hidden, shape.layers, dropout=shape.dropout)
-        self.heads = Heads(layout, shape.hidden)
+        hidden = shape.decoder_hidden
+        self.context = shape.layers * 2 * hidden if shape.cell else max(CODE, hidden)
+        self.events = EventEncoder(
+            layout.categories, layout.decoded, layout.decoded, 0, shape.embedding
+        )
+        self.knows_length = not (shape.cell or layout.text)
+        width = (
+            self.events.width + self.context * (not shape.cell) + (WAVES + 2) * self.knows_length
+        )
+        self.lstm = RaggedLSTM(width, hidden, shape.layers, dropout=shape.dropout)
+        self.heads = Heads(layout, hidden, shape.embedding)
         # What holds for a whole sequence, such as its country, need not pass through the LSTM.
-        self.direct = None if shape.cell else nn.Linear(CODE, shape.hidden)
+        self.direct = None if shape.cell else nn.Linear(self.context, hidden)
 
     def _run(
         self, context: Tensor, previous: Ragged, steps: np.ndarray, lengths: np.ndarray,
@@ -58,19 +64,37 @@ class Decoder(nn.Module):
             numbers = numbers.index_copy(0, firsts, self.heads.numbers(state[real, -1, 0])[0])
         inputs = self.events(previous.codes, numbers)
         if not self.shape.cell:
+            inputs.lookups.append(Lookup(context, previous.owners))
+        if self.knows_length:
             positions = _positions(steps, lengths[previous.owners], context.device)
-            lookups = [*inputs.lookups, Lookup(context, previous.owners)]
-            inputs = Inputs(lookups, torch.cat([inputs.dense, positions], 1))
+            inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, positions], 1))
         states, pooled = self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
         if self.direct:
             states = states + Lookup(self.direct(context), previous.owners).gather()
         return Output(states, pooled)
 
     def _blank(self, offsets: np.ndarray) -> Ragged:
+        """Inputs that tell nothing but, for a text, where it starts."""
         codes = np.tile(self.layout.unknown, (offsets[-1], 1))
+        if self.layout.text:
+            codes[offsets[:-1][np.diff(offsets) > 0]] += 1
         return Ragged(
             codes, np.full((offsets[-1], self.layout.decoded), np.nan, np.float32), offsets
         )
+
+    def target(
+        self, data: Ragged, rows: np.ndarray, starts: np.ndarray, kept: np.ndarray
+    ) -> Target:
+        """Stretches of `rows` to decode; a text that is there in full gains its end symbol."""
+        events, lengths = data.crop(rows, starts, kept), data.lengths[rows]
+        if self.layout.text:
+            ends = kept == lengths
+            codes = np.insert(events.codes, events.offsets[1:][ends], self.layout.unknown + 1, 0)
+            events = Ragged(codes, np.empty((len(codes), 0), np.float32), offsets_of(kept + ends))
+        return Target(events, starts, lengths)
+
+    def whole(self, data: Ragged) -> Target:
+        return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
 
     def loss(
         self, context: Tensor, target: Target, hidden: np.ndarray | bool, with_numbers: bool,
@@ -95,29 +119,30 @@ class Decoder(nn.Module):
         return self.shape.decoder_dropout == 0
 
     def generate(self, context: Tensor, lengths: np.ndarray) -> Ragged:
-        """Decode sequences of these lengths from their contexts alone."""
+        """Decode from contexts alone, greedily. A text may stop sooner, at its end symbol."""
         out = self._blank(offsets_of(lengths))
         if not self.reads_numbers and not self.layout.categories:
             states = self._run(context, out, out.steps, lengths).states
             return Ragged(out.codes, self.heads.predict(states)[2], out.offsets)
 
-        order = np.argsort(-lengths, kind="stable")
-        context, lengths, firsts = context[order], lengths[order], out.offsets[order]
-        active = len(order) - np.bincount(lengths).cumsum()[:-1]
-        previous, state = self._blank(np.arange(len(order) + 1)), None
-        for step, count in enumerate(active):
-            previous = Ragged(
-                previous.codes[:count], previous.numbers[:count], np.arange(count + 1)
-            )
-            state = None if state is None else state[:count]
-            states, pooled = self._run(
-                context[:count], previous, np.full(count, step), lengths, state
-            )
-            state = pooled[:, :, 0, [LAST, CELL]]
+        alive, ends, state = np.flatnonzero(lengths), lengths.copy(), None
+        previous = self._blank(np.arange(len(alive) + 1))
+        for step in range(lengths.max(initial=0)):
+            steps, rows = np.full(len(alive), step), out.offsets[alive] + step
+            states, pooled = self._run(context[alive], previous, steps, lengths[alive], state)
             codes, confidence, numbers = self.heads.predict(states)
-            out.codes[firsts[:count] + step], out.numbers[firsts[:count] + step] = codes, numbers
-            if self.reads_numbers:
-                previous.codes[:], previous.numbers[:] = codes, numbers
-            else:
-                previous.codes[:] = np.where(confidence > SURE, codes, self.layout.unknown)
-        return out
+            out.codes[rows], out.numbers[rows] = codes, numbers
+            if self.layout.text:
+                ends[alive[codes[:, 0] > self.layout.unknown]] = step
+            if self.shape.decoder_dropout == 1:
+                confidence[:] = 0
+            elif self.layout.text:
+                confidence[:] = 1
+            if not self.reads_numbers:
+                codes = np.where(confidence > SURE, codes, self.layout.unknown)
+                numbers = np.full_like(numbers, np.nan)
+            if not len(going := np.flatnonzero(ends[alive] > step + 1)):
+                break
+            alive, state = alive[going], pooled[going][:, :, 0, [LAST, CELL]]
+            previous = Ragged(codes[going], numbers[going], np.arange(len(going) + 1))
+        return out.keep(out.steps < ends[out.owners])

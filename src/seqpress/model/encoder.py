@@ -27,7 +27,9 @@ def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
 class Encoder(nn.Module):
     def __init__(self, layout: Layout, shape: Architecture, filters: int) -> None:
         super().__init__()
-        self.events = EventEncoder(layout.categories, layout.numbers, layout.decoded, layout.values)
+        self.events = EventEncoder(
+            layout.categories, layout.numbers, layout.decoded, layout.values, shape.embedding
+        )
         self.filters = nn.Linear(filters, FILTER_WIDTH, bias=False) if filters else None
         width = self.events.width + (FILTER_WIDTH if filters else 0)
         self.lstm = RaggedLSTM(

@@ -15,10 +15,19 @@ class EventEncoder(nn.Module):
     The first `optional` numbers may be missing, and the first `multiplied` enter the products.
     """
 
-    def __init__(self, categories: list[int], numbers: int, optional: int, multiplied: int) -> None:
+    def __init__(
+        self,
+        categories: list[int],
+        numbers: int,
+        optional: int,
+        multiplied: int,
+        embedding: int | None,
+    ) -> None:
         super().__init__()
         self.optional, self.multiplied = optional, multiplied if categories else 0
-        self.tables = nn.ParameterList(torch.randn(n, min(n, EMBEDDING)) for n in categories)
+        self.tables = nn.ParameterList(
+            torch.randn(n, embedding or min(n, EMBEDDING)) for n in categories
+        )
         self.factors = nn.ParameterList(
             torch.randn(n, PRODUCTS) / len(categories) ** 0.5 for n in categories if multiplied
         )

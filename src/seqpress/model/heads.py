@@ -18,10 +18,11 @@ class CategoryHead(nn.Module):
 
     prior: Tensor
 
-    def __init__(self, hidden: int, size: int) -> None:
+    def __init__(self, hidden: int, size: int, rank: int | None) -> None:
         super().__init__()
-        self.narrow = nn.Linear(hidden, RANK) if size > EXACT else nn.Identity()
-        self.weight = nn.Parameter(torch.randn(size, RANK if size > EXACT else hidden) * 0.02)
+        rank = rank or (RANK if size > EXACT else None)
+        self.narrow = nn.Linear(hidden, rank) if rank else nn.Identity()
+        self.weight = nn.Parameter(torch.randn(size, rank or hidden) * 0.02)
         self.register_buffer("prior", torch.zeros(size))
 
     def prepare(self, codes: np.ndarray) -> None:
@@ -39,14 +40,19 @@ class CategoryHead(nn.Module):
             return torch.cat(
                 [cross_entropy(self._logits(x), y, reduction="none") for x, y in parts]
             )
-        # Rivals are drawn from the prior, so the sampling correction cancels it from the logits.
-        draws = torch.as_tensor(rng.random(NEGATIVES), dtype=torch.float32, device=states.device)
-        rivals = torch.searchsorted(self.prior.exp().cumsum(0), draws).clamp(max=size - 1)
+        # Rare categories are drawn more often than they occur, and each logit is corrected by the
+        # number of draws that its category can expect.
+        log_draws = (self.prior / 2).log_softmax(0) + float(np.log(NEGATIVES))
+        offset = self.prior - log_draws
+        points = torch.arange(NEGATIVES, device=states.device) + rng.random()
+        rivals = torch.searchsorted(log_draws.exp().cumsum(0), points).clamp(max=size - 1)
         states = self.narrow(states)
-        right = (states * embedding(codes, self.weight)).sum(1, keepdim=True)
-        logits = torch.cat([right, linear(states, embedding(rivals, self.weight))], 1)
-        loss = cross_entropy(logits, torch.zeros_like(codes), reduction="none")
-        return loss - self.prior[codes] - float(np.log(NEGATIVES + 1))
+        right = (states * embedding(codes, self.weight)).sum(1) + self.prior[codes]
+        wrong = linear(states, embedding(rivals, self.weight), offset[rivals])
+        wrong = wrong.masked_fill(rivals == codes[:, None], -torch.inf)
+        return cross_entropy(
+            torch.cat([right[:, None], wrong], 1), torch.zeros_like(codes), reduction="none"
+        )
 
     def predict(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The likeliest code's probability, and that code."""
@@ -58,9 +64,11 @@ class CategoryHead(nn.Module):
 class Heads(nn.Module):
     missing_prior: Tensor
 
-    def __init__(self, layout: Layout, hidden: int) -> None:
+    def __init__(self, layout: Layout, hidden: int, rank: int | None) -> None:
         super().__init__()
-        self.categories = nn.ModuleList(CategoryHead(hidden, size) for size in layout.categories)
+        self.categories = nn.ModuleList(
+            CategoryHead(hidden, size, rank) for size in layout.categories
+        )
         self.values, self.decoded = layout.values, layout.decoded
         # The numbers, then the logits of each number field being missing.
         self.weight = nn.Parameter(torch.randn(self.decoded + self.values, hidden) * 0.02)

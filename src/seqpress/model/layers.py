@@ -23,13 +23,18 @@ class Inputs(NamedTuple):
     dense: Tensor  # (events, width)
 
 
+def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
 def dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Tensor:
     """Dropout that draws from the fit's own generator, and leaves torch's global one alone."""
     if rng is None or rate == 0:
         return values
-    generator = torch.Generator(values.device).manual_seed(int(rng.integers(2**63)))
-    draws = torch.rand(values.shape, generator=generator, device=values.device)
-    return values * ((draws >= rate) / (1 - rate))
+    draws = torch.rand(
+        values.shape, generator=torch_generator(rng, values.device), device=values.device
+    )
+    return values * draws.ge_(rate).div_(1 - rate)
 
 
 def device_of(module: nn.Module) -> torch.device:

@@ -12,7 +12,7 @@ from seqpress.kernels.lstm import TILE, round_up
 from seqpress.kernels.runtime import Buffers, aligned
 from seqpress.kernels.simd import LANES, PANEL
 from seqpress.model import threads
-from seqpress.model.layers import Inputs
+from seqpress.model.layers import Inputs, Lookup
 from seqpress.ragged import offsets_of
 
 tapes = Buffers()
@@ -39,6 +39,10 @@ def run(
     tables: list[Tensor] = []
     rows = []
     for lookup, weight in zip(inputs.lookups, per_lookup, strict=True):
+        if 4 * len(lookup.table) > events:
+            used, positions = np.unique(lookup.rows, return_inverse=True)
+            if 2 * len(used) <= min(events, len(lookup.table)):
+                lookup = Lookup(Lookup(lookup.table, used).gather(), positions)
         # Projecting a table pays when its rows are looked up more than once or twice each.
         if 2 * len(lookup.table) <= events:
             rows.append(lookup.rows + sum(len(table) for table in tables))

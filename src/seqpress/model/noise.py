@@ -29,3 +29,12 @@ def hide(batch: Ragged, rate: float, rng: np.random.Generator) -> np.ndarray | b
     if rate in (0, 1):
         return bool(rate)
     return rng.random(len(batch.codes)) < rng.beta(rate, 1 - rate, len(batch))[batch.owners]
+
+
+def reword(batch: Ragged, corpus: Ragged, rate: float, rng: np.random.Generator) -> Ragged:
+    """New texts from old: about `rate` of the tokens give way to others from the corpus."""
+    replaced = rng.random(len(batch.codes)) < rng.uniform(0, 2 * rate, len(batch))[batch.owners]
+    count = np.count_nonzero(replaced)
+    # The rarest of a few draws, since it is the rare tokens that lack examples.
+    batch.codes[replaced] = corpus.codes[rng.integers(len(corpus.codes), size=(2, count))].max(0)
+    return batch

@@ -38,7 +38,7 @@ class Profile:
         summary = self._summary(stats, lengths)
         stats[:, PRESENT] /= lengths[:, None].clamp(min=1)
         overall = torch.cat([stats.flatten(1), torch.stack(list(summary.values()), 1)], 1)
-        blocks = [Block(overall, 0.3 if layout.series else 1.0, name="stats")]
+        blocks = [Block(overall, 0.3 if layout.series else 1.0)]
 
         values = np.ascontiguousarray(batch.numbers[:, : layout.values])
         weight = max(len(layout.categories), 1) ** -0.5
@@ -46,10 +46,10 @@ class Profile:
             codes = np.ascontiguousarray(batch.codes[:, field])
             for order, columns in ((1, self.shares[field]), (2, self.transitions[field])):
                 shares = torch.from_numpy(root_shares(codes, size, order, columns, batch.offsets))
-                blocks.append(Block(shares, weight, standardise=False, name=f"shares{order}"))
+                blocks.append(Block(shares, weight, standardise=False))
             if self.groups[field]:
                 within = describe(values, codes, self.groups[field], batch.offsets)[:, :PRESENT]
-                blocks.append(Block(torch.from_numpy(within).flatten(1), weight, name="by"))
+                blocks.append(Block(torch.from_numpy(within).flatten(1), weight))
         return blocks, summary
 
     def _summary(self, stats: Tensor, lengths: Tensor) -> dict[str, Tensor]:

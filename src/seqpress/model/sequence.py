@@ -10,7 +10,7 @@ from seqpress.kernels.filters import THRESHOLDS
 from seqpress.kernels.interpolation import resample
 from seqpress.model.architecture import Architecture
 from seqpress.model.bottleneck import Block, Bottleneck, Features
-from seqpress.model.decoder import Decoder, Target
+from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
 from seqpress.model.filters import FilterBank, complete
 from seqpress.model.layers import Affine, device_of
@@ -41,7 +41,7 @@ class SequenceModel(nn.Module):
         self.bridge = nn.Linear(shape.dim, self.decoder.context)
         self.to_length = Affine(shape.dim, 1)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
-        self.profile = Profile(layout) if shape.profile else None
+        self._add_profile()
         self.grid = 0
         if layout.series and shape.profile:
             self.grid = min(layout.length, max(SHAPE_VALUES // layout.values, 1))
@@ -57,27 +57,29 @@ class SequenceModel(nn.Module):
         for network in (self.encoder, self.decoder, self.bridge):
             network.to(device)
 
-    @property
-    def summary_names(self) -> list[str]:
-        if self.bottleneck is None:
-            return []
-        names = list(self.sample.summary)
-        return [names[index] for index in self.bottleneck.summary.tolist() if index >= 0]
+    def column_names(self, numbers: list[str]) -> list[str]:
+        """Names for the summary columns, given those of the number fields; the rest are counted."""
+        chosen = [] if self.bottleneck is None else self.bottleneck.summary.tolist()
+        names = [list(self.sample.summary)[i].format(*numbers) for i in chosen if i >= 0]
+        return names + [str(i) for i in range(self.shape.dim - len(names))]
+
+    def _add_profile(self) -> None:
+        self.profile = Profile(self.layout) if self.shape.profile else None
+
+    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, Tensor]]:
+        """The pooled states and the profile as weighted blocks, and the summary's candidates."""
+        blocks, summary = self.profile(batch) if self.profile else ([], {})
+        return [Block(pooled, 0.3 if self.layout.series else 1.0), *blocks], summary
 
     @torch.no_grad()
     def features(self, batch: Ragged) -> tuple[Features, Tensor]:
         """What the bottleneck reads, and the encoder's output."""
         responses = self.bank(batch, pool=self.shape.profile) if self.bank else None
         output = self.encoder(batch, responses)
-        weight = 0.3 if self.layout.series else 1.0
-        blocks = [Block(self.encoder.pooled(output).cpu(), weight, name="lstm")]
-        summary: dict[str, Tensor] = {}
-        if self.profile:
-            described, summary = self.profile(batch)
-            blocks += described
-            if self.bank and responses:
-                shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
-                blocks += [Block(shares, 1.0, name="ppv"), Block(extremes, 0.7, name="max")]
+        blocks, summary = self._describe(batch, self.encoder.pooled(output).cpu())
+        if self.bank and responses and self.shape.profile:
+            shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
+            blocks += [Block(shares, 1.0), Block(extremes, 0.7)]
         shapes = torch.empty(len(batch), 0)
         if self.grid:
             grid = np.arange(len(batch) + 1) * self.grid
@@ -130,8 +132,8 @@ class SequenceModel(nn.Module):
     def strangeness(self, batch: Ragged) -> np.ndarray:
         """Each sequence's mean loss per event, decoded from its own vector."""
         vectors = self.encode(batch)
-        target = Target(self.remainder(batch, vectors), np.zeros(len(batch), int), batch.lengths)
+        target = self.decoder.whole(self.remainder(batch, vectors))
         unread = self.shape.decoder_dropout == 1
         loss = self.decoder.loss(self.context(vectors), target, unread, self.decoder.reads_numbers)
-        totals = np.bincount(batch.owners, loss.cpu().numpy(), len(batch))
-        return (totals / np.maximum(batch.lengths, 1)).astype(np.float32)
+        totals = np.bincount(target.events.owners, loss.cpu().numpy(), len(batch))
+        return (totals / np.maximum(target.events.lengths, 1)).astype(np.float32)

@@ -13,6 +13,10 @@ from torch import Tensor, nn
 from seqpress.errors import SeqpressError
 
 WARM_UP = 10  # steps
+STAND_INS, VALIDATION_BATCH = 512, 256
+
+# The loss of some examples. The generator draws their noise; the flag is true while training.
+Loss = Callable[[np.ndarray, np.random.Generator, bool], Tensor]
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,11 @@ def train(
     observer: Observer,
 ) -> None:  # fmt: skip
     """Minimise `loss` over batches of example indices; leave `module` at its best validation."""
-    parameters = list(module.parameters())
+    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     optimizer, total = _optimizer(parameters, plan), plan.total_steps(examples)
     best, best_weights, stale = math.inf, [], 0
     recent: list[Tensor] = []  # read only at validation, so that a GPU never waits for the host
+    cooling = False  # a high rate hides progress, so it is wound down before an early stop
     done, started = float(total == 0), None
 
     for step, batch in enumerate(_batches(examples, plan.batch_size, rng)):
@@ -102,10 +107,13 @@ def train(
             recent, stale = [], stale + 1
             if score < best:
                 best, best_weights, stale = score, [p.detach().clone() for p in parameters], 0
-            if done >= 1 or stale == plan.patience:
+            if done >= 1 or cooling:
                 break
+            cooling = stale == plan.patience
 
         rate = plan.learning_rate * min((step + 1) / WARM_UP, 1, 2 * (1 - done) + 0.02)
+        if cooling:
+            rate *= 1 - step % plan.validate_every / plan.validate_every
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         value = loss(batch)
@@ -125,3 +133,18 @@ def train(
     with torch.no_grad():
         for parameter, weights in zip(parameters, best_weights, strict=True):
             parameter.copy_(weights)
+
+
+def train_on_split(
+    stage: str, module: nn.Module, loss: Loss, split: int, examples: int, plan: Plan,
+    rng: np.random.Generator, observer: Observer,
+) -> None:  # fmt: skip
+    """Train on the examples before `split`. If none come after it, the first ones validate."""
+    held_out = np.arange(split, examples) if split < examples else np.arange(min(split, STAND_INS))
+    parts = np.array_split(held_out, math.ceil(len(held_out) / VALIDATION_BATCH))
+
+    def validation_loss() -> Tensor:
+        same_noise = np.random.default_rng(0)
+        return torch.stack([loss(part, same_noise, False) for part in parts]).mean()
+
+    train(stage, module, lambda x: loss(x, rng, True), validation_loss, split, plan, rng, observer)

@@ -1,0 +1,122 @@
+"""TextAutoencoder's quality, decoding and speed, beside TF-IDF + SVD and all-MiniLM-L6-v2.
+
+Each data set is a folder with texts.parquet (id, text, label, split); see probe.py.
+Usage: python benchmarks/text.py DATA_FOLDER [quality] [speed]
+"""
+
+import re
+import sys
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+import torch
+from probe import DataSet
+from sentence_transformers import SentenceTransformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+from seqpress import TextAutoencoder
+from seqpress.model.lstm import Output
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+LANGUAGES = {"banking77": "en", "clinc150": "en", "waimai_zh": "zh"}
+
+
+def words(text):
+    return re.findall(r"[a-z0-9]+|\S", text.lower())
+
+
+def edits(left, right):
+    row = list(range(len(right) + 1))
+    for i, a in enumerate(left):
+        diagonal, row[0] = row[0], i + 1
+        for j, b in enumerate(right):
+            diagonal, row[j + 1] = row[j + 1], min(row[j + 1] + 1, row[j] + 1, diagonal + (a != b))
+    return row[-1]
+
+
+def decoding(model, data):
+    """One minus the word error rate, on test texts of up to 12 words, marks or Chinese signs."""
+    short = [text for text in data.inputs.filter(~data.train) if len(words(text)) <= 12]
+    wrong = sum(map(edits, map(words, short), map(words, model.reconstruct(short))))
+    return 1 - wrong / sum(len(words(text)) for text in short)
+
+
+def quality(folder):
+    print("| Data set | Method | Accuracy | Words decoded | Seconds to fit |\n" + "|---" * 5 + "|")
+    for name, language in LANGUAGES.items():
+        data = DataSet(folder / name)
+        analyzer = "char" if language == "zh" else "word"
+        tfidf = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+        lsa = make_pipeline(tfidf, TruncatedSVD(256, random_state=0)).fit(data.fitted)
+        print(f"| {name} | TF-IDF + SVD | {data.score(lsa.transform(data.inputs)):.4f} | | |")
+        for vectors in (None, MINILM) if language == "en" else (None,):
+            start = time.perf_counter()
+            model = TextAutoencoder(word_vectors=vectors, verbose=False).fit(data.fitted)
+            seconds, score = time.perf_counter() - start, data.score(model.transform(data.inputs))
+            method = "seqpress, MiniLM's token table" if vectors else "seqpress"
+            print(
+                f"| {name} | {method} | {score:.4f} | {decoding(model, data):.3f} | {seconds:.0f} |",
+                flush=True,
+            )
+        if language == "en":
+            score = data.score(
+                SentenceTransformer(MINILM).encode(data.inputs.to_list(), batch_size=64)
+            )
+            print(f"| {name} | all-MiniLM-L6-v2 | {score:.4f} | | |", flush=True)
+
+
+class Bucketed(torch.nn.Module):
+    """Stands in for the kernel: the same weights on nn.LSTM, in batches of one length each."""
+
+    def __init__(self, ragged):
+        super().__init__()
+        self.lstm = torch.nn.LSTM(ragged.cells[0].input_size, ragged.hidden, bidirectional=True)
+        for theirs, ours in zip(self.lstm.parameters(), ragged.parameters(), strict=True):
+            theirs.data = ours.data
+
+    def forward(self, inputs, offsets, **_):
+        (table, tokens), lengths = inputs.lookups[0], np.diff(offsets)
+        pooled = torch.zeros(len(lengths), 1, 2, 4, self.lstm.hidden_size)
+        for length in np.unique(lengths):
+            rows = np.flatnonzero(lengths == length)
+            x = torch.nn.functional.embedding(
+                torch.from_numpy(tokens[offsets[rows] + np.arange(length)[:, None]]), table
+            )
+            states, (last, cell) = self.lstm(x)
+            states = states.unflatten(2, (2, -1))
+            slots = last.transpose(0, 1), cell.transpose(0, 1), states.mean(0), states.amax(0)
+            pooled[rows, 0] = torch.stack(slots, 2)
+        return Output(None, pooled)
+
+
+def speed(folder):
+    data = DataSet(folder / "banking77")
+    texts, model = (
+        data.inputs.to_list(),
+        TextAutoencoder(max_steps=50, verbose=False).fit(data.fitted),
+    )
+
+    def rate(work, repeat):
+        return len(texts) / min(timeit.repeat(lambda: work(texts), number=1, repeat=repeat))
+
+    expected, ours = model.transform(texts), rate(model.transform, 9)
+    model.network_.encoder.lstm = Bucketed(model.network_.encoder.lstm)
+    np.testing.assert_allclose(model.transform(texts), expected, atol=1e-3)
+    bucketed, minilm = rate(model.transform, 9), SentenceTransformer(MINILM)
+    theirs = max(
+        rate(lambda x, size=size: minilm.encode(x, batch_size=size), 1) for size in (64, 256)
+    )
+    print(
+        f"Texts a second: seqpress {ours:,.0f}; on bucketed nn.LSTM {bucketed:,.0f} ({ours / bucketed:.2f} x)"
+    )
+    print(f"all-MiniLM-L6-v2 {theirs:,.0f} ({ours / theirs:.0f} x)")
+
+
+if __name__ == "__main__":
+    for part in (quality, speed):
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            part(Path(sys.argv[1]))

@@ -1,0 +1,78 @@
+"""Read texts: strings, token lists, a column of a table, or a file with one text a line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.cells import as_text
+from seqpress.data.histories import check_ids
+from seqpress.data.readers import ROW, Table, is_path, open_table, read_text
+from seqpress.errors import SeqpressError, listing
+
+TOKENS = pl.List(pl.String)
+
+
+class Texts(NamedTuple):
+    texts: pl.Series  # strings or token lists, in the input's order; a missing text is empty
+    ids: pl.Series | None = None
+
+
+def _filled(texts: pl.Series) -> pl.Series:
+    if texts.dtype in (pl.List, pl.Array):
+        return texts.cast(TOKENS).fill_null([])
+    return as_text(texts).fill_null("")
+
+
+def _from_table(table: Table, column: str | None, id: str | None) -> Texts:
+    names = [name for name in table.schema if name != id]
+    if column is None and len(names) != 1:
+        raise SeqpressError(
+            f"Say which column holds the text with text= (--text): {listing(names)}."
+        )
+    column = column or names[0]
+    rows = table.collect([column, id] if id else [column])
+    return Texts(_filled(rows[column]), check_ids(rows[id], rows[ROW]) if id else None)
+
+
+def read_texts(data: Any, column: str | None, id: str | None) -> Texts:
+    sources = data if isinstance(data, list) and data and isinstance(data[0], Path) else [data]
+    if all(is_path(source) and str(source).lower().endswith(".txt") for source in sources):
+        contents = filter(None, map(read_text, sources))
+        lines = [line for text in contents for line in text.removesuffix("\n").split("\n")]
+        return Texts(pl.Series(lines, dtype=pl.String))
+    if (
+        isinstance(data, str)
+        and not Path(data[:200]).suffix[1:].isalnum()
+        and not Path(data[:200]).is_dir()
+    ):
+        raise SeqpressError(f"There is no file {listing([data])}. For one text, pass [text].")
+    # A list of strings is always texts, even if they look like file names.
+    if not (isinstance(data, list | tuple) and sources is not data) and (table := open_table(data)):
+        return _from_table(table, column, id)
+    if isinstance(data, pl.Series):
+        return Texts(_filled(data))
+    items = np.asarray(data) if hasattr(data, "__array__") else data
+    if not isinstance(items, Sequence | np.ndarray):
+        raise SeqpressError(
+            f"Expected a list of texts, a table or a path; got {type(data).__name__}."
+        )
+    if isinstance(items, np.ndarray):
+        items = (items[:, 0] if items.shape[1:] == (1,) else items).tolist()
+    kinds = set(map(type, items))
+    try:
+        if kinds <= {str}:
+            return Texts(pl.Series(items, dtype=pl.String))
+        if kinds & {list, tuple, np.ndarray} and str not in kinds:
+            lists = [list(map(str, x)) if hasattr(x, "__len__") else [] for x in items]
+            return Texts(pl.Series(lists, dtype=TOKENS))
+        if all(isinstance(x, str) or x is None or str(x) in ("nan", "<NA>") for x in items):
+            return Texts(
+                pl.Series([x if isinstance(x, str) else "" for x in items], dtype=pl.String)
+            )
+    except UnicodeError as error:
+        raise SeqpressError(f"A text is not valid Unicode: {error}.") from error
+    found = listing(sorted(kind.__name__ for kind in kinds))
+    raise SeqpressError(f"Expected strings, or else lists of tokens; got {found}.")

@@ -1,0 +1,167 @@
+"""A classifier and a regressor that start from a dense autoencoder's encoder."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from seqpress.errors import SeqpressError
+from seqpress.estimators import parameters
+from seqpress.estimators.base import resolve_device
+from seqpress.estimators.dense import DenseAutoencoder
+from seqpress.estimators.reporting import Reporter
+from seqpress.model.layers import dropout
+from seqpress.model.training import Plan, train_on_split
+
+VALIDATED = 2048
+HEAD_GAIN = 10.0  # scales the new layer's outputs, so that it learns faster than the encoder moves
+
+
+class FineTuned(BaseEstimator):
+    """`autoencoder` is never changed. If it is not fitted yet, a copy is first fitted on `X`."""
+
+    def __init__(
+        self,
+        autoencoder: DenseAutoencoder | None = None,
+        *,
+        dropout: float = 0.2,
+        learning_rate: float = 0.0003,
+        weight_decay: float = 0.01,
+        batch_size: int = 64,
+        max_steps: int = 600,
+        validation_fraction: float = 0.0,
+        random_state: int | None = 0,
+        device: str = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.autoencoder, self.dropout, self.learning_rate = autoencoder, dropout, learning_rate
+        self.weight_decay, self.batch_size, self.max_steps = weight_decay, batch_size, max_steps
+        self.validation_fraction, self.random_state = validation_fraction, random_state
+        self.device, self.verbose = device, verbose
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone, as cross-validation makes, keeps the pretraining."""
+        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.autoencoder_.n_features_in_
+
+    def _labels(self, y: Any, dtype: Any) -> np.ndarray:
+        if y is None:
+            raise SeqpressError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
+
+    def _tune(
+        self, X: Any, targets: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]
+    ) -> Self:
+        parameters.check(self.get_params(deep=False))
+        device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
+        start = self.autoencoder or DenseAutoencoder(
+            random_state=self.random_state, verbose=self.verbose
+        )
+        start = copy.deepcopy(start) if hasattr(start, "network_") else clone(start).fit(X)
+        inputs = torch.from_numpy(start._inputs(X))
+        check_consistent_length(inputs, targets)
+        order = rng.permutation(len(inputs))
+        inputs, targets = inputs[order].to(device), targets[order].to(device)
+        head = nn.utils.skip_init(nn.Linear, start.network_.shape.widths[-1], outputs)
+        for parameter in head.parameters():
+            nn.init.zeros_(parameter)  # so that the first steps do not scramble what was learned
+        network = nn.Sequential(*start.network_.encoder(), head).to(device)
+
+        def batch_loss(rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
+            x = inputs[rows]
+            for index, layer in enumerate(network):
+                thinned = index < len(network) - 1 and isinstance(layer, nn.Linear) and training
+                x = layer(dropout(x, self.dropout, rng) if thinned else x)
+            return loss(x * HEAD_GAIN, targets[rows])
+
+        held_out = min(int(self.validation_fraction * len(inputs)), VALIDATED)
+        every = 100 if held_out else max(self.max_steps, 1)
+        plan = Plan(
+            self.max_steps,
+            None,
+            None,
+            self.batch_size,
+            "adam",
+            self.learning_rate,
+            self.weight_decay,
+            1.0,
+            every,
+            None,
+        )
+        with Reporter(self.verbose) as reporter:
+            train_on_split(
+                "fine-tuning",
+                network,
+                batch_loss,
+                len(inputs) - held_out,
+                len(inputs),
+                plan,
+                rng,
+                reporter,
+            )
+        self.autoencoder_, self.network_, self.history_ = (
+            start,
+            network.cpu().double(),
+            reporter.history,
+        )
+        return self
+
+    @torch.no_grad()
+    def _outputs(self, X: Any) -> Tensor:
+        check_is_fitted(self)
+        inputs = torch.from_numpy(self.autoencoder_._inputs(X))
+        return torch.cat([self.network_(part.double()) for part in inputs.split(4096)]) * HEAD_GAIN
+
+
+class PretrainedClassifier(ClassifierMixin, FineTuned):
+    """Fine-tunes a dense autoencoder's encoder, and a new output layer, on class labels."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        labels = self._labels(y, None)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        self._tune(X, torch.from_numpy(codes), len(classes), cross_entropy).classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._outputs(X).softmax(1).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+
+class PretrainedRegressor(RegressorMixin, FineTuned):
+    """Fine-tunes a dense autoencoder's encoder, and a new output layer, on a number."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        targets = self._labels(y, np.float64)
+        mean, unit = targets.mean(), targets.std() or 1.0
+        self._tune(X, torch.from_numpy((targets[:, None] - mean) / unit).float(), 1, mse_loss)
+        self.target_mean_, self.target_unit_ = mean, unit
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._outputs(X)[:, 0].numpy() * self.target_unit_ + self.target_mean_

@@ -1,0 +1,187 @@
+"""The estimator for short texts."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+import torch
+from sklearn.utils.validation import check_is_fitted
+
+from seqpress.data import sampling
+from seqpress.data.texts import Texts, read_texts
+from seqpress.data.tokens import Tokens
+from seqpress.data.word_vectors import read_word_vectors
+from seqpress.errors import SeqpressError
+from seqpress.estimators import parameters
+from seqpress.estimators.base import Autoencoder, resolve_device, seeded
+from seqpress.estimators.reporting import Reporter
+from seqpress.model.lstm import CELL, LAST
+from seqpress.model.sequence import passes
+from seqpress.model.text import TextArchitecture, TextFitting, TextModel
+from seqpress.ragged import Layout, Ragged, concatenate
+
+EMBEDDING = 128
+STEPS = 3000
+CHARACTERS_PER_TOKEN = 4  # roughly; for choosing a sample before there is a tokenizer
+
+
+class States(NamedTuple):
+    """The encoder's final states, each (texts, layers, directions, hidden_size)."""
+
+    hidden: np.ndarray
+    cell: np.ndarray
+
+
+class TextAutoencoder(Autoencoder):
+    """Turns each text into `dim` numbers, without labels, and such vectors back into text.
+
+    The input is strings, token lists, a .txt file of one text a line, or a table with a `text`
+    column. Results follow its order. docs/text.md describes every parameter.
+    """
+
+    def __init__(
+        self,
+        text: str | None = None,
+        id: str | None = None,
+        *,
+        dim: int = 256,
+        vocabulary_size: int = 30_000,
+        min_frequency: int = 2,
+        word_vectors: Any = None,
+        freeze_word_vectors: bool = True,
+        share_weights: bool = True,
+        hidden_size: int = 128,
+        layers: int = 1,
+        bidirectional: bool = True,
+        dropout: float = 0.0,
+        noise: float = 0.2,
+        decoder_dropout: float = 0.1,
+        optimizer: str = "adam",
+        learning_rate: float = 0.003,
+        weight_decay: float = 0.01,
+        clip_norm: float | None = 1.0,
+        batch_size: int = 64,
+        max_steps: int | None = None,
+        max_epochs: float | None = None,
+        max_seconds: float | None = None,
+        validation_fraction: float = 0.05,
+        validate_every: int = 200,
+        patience: int | None = 5,
+        prefix: str = "text_",
+        random_state: int | None = 0,
+        device: str = "auto",
+        verbose: bool = True,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
+        """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
+        parameters.check(self.get_params())
+        device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
+        texts = self._sample(X, sampling.SEQUENCES)
+        pretrained = None if self.word_vectors is None else read_word_vectors(self.word_vectors)
+        known = pretrained.words if pretrained else []
+        tokens = pretrained and pretrained.tokens
+        tokens = tokens or Tokens.fit(texts, self.vocabulary_size, self.min_frequency, known)
+        data = tokens.encode(texts)
+        self._log(f"Fitting on {len(data.codes):,} tokens in {len(data):,} texts.")
+        self._log(tokens.describe(self.text))
+        own, split = len(data), sampling.split(tokens.joined(texts), self.validation_fraction)
+        if validation is not None:
+            held_out = tokens.encode(self._sample(validation, sampling.VALIDATED))
+            data, split = concatenate([data, held_out]), own
+
+        shape = TextArchitecture(
+            self.dim, self.hidden_size, self.layers, self.bidirectional, self.dropout, self.noise,
+            self.decoder_dropout, profile=True, filters=0, cell=False,
+            embedding=pretrained.matrix.shape[1] if pretrained else EMBEDDING,
+            shared=self.share_weights, pretrained=bool(pretrained),
+            frozen=bool(pretrained) and self.freeze_word_vectors,
+        )  # fmt: skip
+        with Reporter(self.verbose) as reporter:
+            with seeded(int(rng.integers(2**63))):
+                network = TextModel(_layout(tokens), shape)
+                fitting = TextFitting(network, data, split, own, rng, reporter)
+            if pretrained:
+                network.start_from(pretrained.rows_for(tokens, data.codes))
+            network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
+            fitting.run(self._plan(STEPS), device)
+        self.tokens_, self.network_, self.history_ = tokens, network, reporter.history
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
+        found = self._read(X)
+        vectors = torch.cat([self.network_.encode(x) for x in self._batches(found)]).numpy()
+        return self._vectors_in_order(vectors, found.ids, X)
+
+    def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:
+        """Decode greedily, to the end symbol or `max_length` tokens (the longest fitted text's)."""
+        codes, _ = self._read_vectors(vectors)
+        parameters.check({"max_length": max_length})
+        network = self._network()
+        bounds = np.full(len(codes), max_length or int(network.length_range[1]))
+        decoded = (network.decode(codes[part], bounds[part]) for part in passes(bounds))
+        return [text for batch in decoded for text in self.tokens_.decode(batch)]
+
+    def reconstruct(self, X: Any, *, max_length: int | None = None) -> list[str]:
+        """Each text as it is decoded from its own vector."""
+        return self.inverse_transform(self.transform(X), max_length=max_length)
+
+    def anomaly_score(self, X: Any) -> Any:
+        """The decoder's mean loss per token, given the text's vector; higher is stranger."""
+        found = self._read(X)
+        scores = np.concatenate([self.network_.strangeness(x) for x in self._batches(found)])
+        return self._scores_in_order(scores, found.ids, X)
+
+    def final_states(self, X: Any) -> States:
+        """The encoder's raw states after the last token; backwards, after the first."""
+        with torch.no_grad():
+            outputs = torch.cat(
+                [self.network_.encoder(x, None).cpu() for x in self._batches(self._read(X))]
+            )
+        return States(outputs[..., LAST, :].numpy(), outputs[..., CELL, :].numpy())
+
+    def describe(self) -> str:
+        """How the texts were read."""
+        check_is_fitted(self)
+        return self.tokens_.describe(self.text)
+
+    def _sample(self, data: Any, most: int) -> pl.Series:
+        texts = read_texts(data, self.text, None if self.text else self.id).texts
+        joined = Tokens.joined(texts)
+        sizes = -(-joined.str.len_chars().to_numpy().astype(np.int64) // CHARACTERS_PER_TOKEN)
+        if not sizes.any():
+            raise SeqpressError("There is no text to learn from: the input is empty.")
+        return texts.gather(sampling.choose(joined, sizes, most))
+
+    def _read(self, data: Any) -> Texts:
+        check_is_fitted(self)
+        return read_texts(data, self.text, self.id)
+
+    def _batches(self, found: Texts) -> Iterator[Ragged]:
+        data, unknown = self.tokens_.encode(found.texts), len(self.tokens_.vocabulary)
+        if unseen := np.count_nonzero(data.codes == unknown):
+            self._log(
+                f"{unseen:,} of {len(data.codes):,} tokens are unseen; they count as unknown."
+            )
+        self._network()
+        return map(data.take, passes(data.lengths))
+
+    def _column_names(self) -> list[str]:
+        return self.network_.column_names([])
+
+    def _state(self) -> dict[str, Any]:
+        return {"tokens": asdict(self.tokens_), "architecture": asdict(self.network_.shape)}
+
+    def _rebuild(self, state: dict[str, Any]) -> None:
+        self.tokens_ = Tokens(**state["tokens"])
+        self.network_ = TextModel(_layout(self.tokens_), TextArchitecture(**state["architecture"]))
+
+
+def _layout(tokens: Tokens) -> Layout:
+    return Layout(
+        [len(tokens.vocabulary) + 2], values=0, clock=[], series=False, length=1, text=True
+    )

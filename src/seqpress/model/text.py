@@ -1,0 +1,96 @@
+"""The sequence model as it serves text: one token table, a bag of words, and an end symbol."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqpress.model import noise
+from seqpress.model.architecture import Architecture
+from seqpress.model.bag import WIDTH, Bag, weighted_sum
+from seqpress.model.bottleneck import Block
+from seqpress.model.fitting import SOLVED_SEQUENCES, Fitting
+from seqpress.model.sequence import SequenceModel
+from seqpress.model.topics import Topics
+from seqpress.model.training import Loss
+from seqpress.ragged import Layout, Ragged
+
+TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
+MEAN_WEIGHT, TOPIC_WEIGHT = 1.5, 1.5
+REWORDED = 0.15
+
+
+@dataclass(frozen=True)
+class TextArchitecture(Architecture):
+    shared: bool = True  # the encoder, the decoder and its softmax use one token table
+    pretrained: bool = False
+    frozen: bool = False
+
+
+class TextModel(SequenceModel):
+    shape: TextArchitecture
+
+    def __init__(self, layout: Layout, shape: TextArchitecture) -> None:
+        super().__init__(layout, shape)
+        with torch.no_grad():
+            self.table.mul_(TABLE_SCALE).requires_grad_(not shape.frozen)
+            self.decoder.events.tables[0].mul_(TABLE_SCALE)
+        if shape.shared:
+            self.decoder.events.tables[0] = self.decoder.heads.categories[0].weight = self.table
+
+    @property
+    def table(self) -> nn.Parameter:
+        return self.encoder.events.tables[0]
+
+    @torch.no_grad()
+    def start_from(self, vectors: np.ndarray) -> None:
+        """Pretrained rows for the first codes; a row of NaN keeps its random start."""
+        given = torch.from_numpy(vectors)
+        given = given * TABLE_SCALE / given.square().nanmean().sqrt().clamp(min=1e-12)
+        self.table[: len(given)] = torch.where(given.isnan(), self.table[: len(given)], given)
+
+    def _add_profile(self) -> None:
+        self.bag = Bag(self.layout.categories[0])
+        # Without pretrained vectors, topics only blur what the words already tell.
+        self.topics = Topics(WIDTH + self.table.shape[1]) if self.shape.pretrained else None
+
+    def content(self, batch: Ragged) -> Tensor:
+        """What a text is about: its bag, and the mean of its pretrained vectors."""
+        if not self.shape.pretrained:
+            return self.bag(batch)
+        mean = weighted_sum(self.table, batch.codes[:, 0], batch.offsets, self.bag.rarity.sqrt())
+        return torch.cat([self.bag(batch), mean * MEAN_WEIGHT], 1)
+
+    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, Tensor]]:
+        content = self.content(batch)
+        blocks = [Block(pooled, 1.0), Block(content, 1.0, standardise=False)]
+        if self.topics:
+            blocks.append(Block(self.topics(content), TOPIC_WEIGHT, standardise=False))
+        return blocks, {"count": torch.from_numpy(batch.lengths).float().log1p()}
+
+
+class TextFitting(Fitting):
+    ENCODER_SHARE = 0.35
+    model: TextModel
+
+    @torch.no_grad()
+    def _solve(self, own: Ragged) -> None:
+        if self.model.topics:
+            self.model.topics.fit(self.model.content(own.take(slice(SOLVED_SEQUENCES))), self.rng)
+        super()._solve(own)
+
+    def _decoding(self) -> Loss:
+        """Texts are cheap to encode, so the decoder practises on ones that it cannot memorise."""
+
+        def loss(rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
+            texts = self.data.crop(
+                rows, np.zeros_like(rows), self.data.lengths[rows].clip(max=2 * self.longest)
+            )
+            if training:
+                texts = noise.reword(texts, self.data, REWORDED, rng)
+            return self._decoding_loss(
+                texts, np.arange(len(rows)), self.model.encode(texts), rng, training
+            )
+
+        return loss
