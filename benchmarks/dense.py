@@ -65,9 +65,7 @@ def default():
             )
             for x in (model, untrained)
         )
-        print(
-            f"{LABELLED} labels, rate {rate}: pretrained {pretrained:.4f}, random start {random:.4f}"
-        )
+        print(f"Few labels, rate {rate}: pretrained {pretrained:.4f}, random start {random:.4f}")
 
 
 def scikit_learn(rate):
@@ -94,7 +92,7 @@ def pyod(rate):
         hidden_neuron_list=[512, 256, 30], batch_size=128, lr=rate, epoch_num=1, dropout_rate=0,
         batch_norm=False, preprocessing=False, optimizer_params={"weight_decay": 0}, verbose=0,
     )  # fmt: skip
-    model.feature_size = 784
+    model.feature_size, model.history_ = 784, {"loss": []}  # as its own fit starts
     model.build_model()
     model.training_prepare()
     while True:

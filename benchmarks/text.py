@@ -58,10 +58,8 @@ def quality(folder):
             model = TextAutoencoder(word_vectors=vectors, verbose=False).fit(data.fitted)
             seconds, score = time.perf_counter() - start, data.score(model.transform(data.inputs))
             method = "seqpress, MiniLM's token table" if vectors else "seqpress"
-            print(
-                f"| {name} | {method} | {score:.4f} | {decoding(model, data):.3f} | {seconds:.0f} |",
-                flush=True,
-            )
+            figures = f"{score:.4f} | {decoding(model, data):.3f} | {seconds:.0f}"
+            print(f"| {name} | {method} | {figures} |", flush=True)
         if language == "en":
             score = data.score(
                 SentenceTransformer(MINILM).encode(data.inputs.to_list(), batch_size=64)
@@ -110,9 +108,8 @@ def speed(folder):
     theirs = max(
         rate(lambda x, size=size: minilm.encode(x, batch_size=size), 1) for size in (64, 256)
     )
-    print(
-        f"Texts a second: seqpress {ours:,.0f}; on bucketed nn.LSTM {bucketed:,.0f} ({ours / bucketed:.2f} x)"
-    )
+    print(f"Texts a second: seqpress {ours:,.0f}")
+    print(f"on bucketed nn.LSTM {bucketed:,.0f} ({ours / bucketed:.2f} x)")
     print(f"all-MiniLM-L6-v2 {theirs:,.0f} ({ours / theirs:.0f} x)")
 
 

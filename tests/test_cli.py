@@ -85,9 +85,9 @@ def test_dense(run, events):
     )
     assert_same(pl.read_csv("v.csv").drop("item").to_numpy(), load("m").transform(events))
     assert "hidden=[9, 5]" in run("info m")[1]
-    assert "--time does not apply to flat rows" in run(f"embed {FIT} --dense -o v.csv")[0].replace(
-        "--hidden-size, ", ""
-    )
+    assert "--time does not apply to a DenseAutoencoder" in run(f"embed {FIT} --dense -o v.csv")[
+        0
+    ].replace("--hidden-size, ", "")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_dense(run, events):
         ("embed broken.parquet --id user -o v.csv", "Cannot read broken.parquet"),
         ("embed empty.csv --id user -o v.csv", "Cannot read empty.csv"),
         ("embed ragged.csv --id user -o v.csv", "Cannot read ragged.csv"),
-        ("embed latin.csv --id user -o v.csv", "UTF-8"),
+        ("embed latin.csv --id user -o v.csv", "--encoding"),
         (f"embed {FIT} -o v.txt", "expected a name ending in"),
         (f"embed {FIT} -o nowhere/v.csv", "no folder nowhere"),
         (f"embed {FIT} -o events.csv", "also reads or writes it"),

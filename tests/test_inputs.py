@@ -243,7 +243,7 @@ def test_bad_tables(model, events, tmp_path):
     text = events.cast({"amount": pl.String})
     text.with_columns(text["amount"].scatter(7, "12 USD")).write_csv(tmp_path / "a.csv")
     with pytest.raises(
-        SeqpressError, match=r'(?s)first in row 8 \("12 USD"\).*--categorical amount'
+        SeqpressError, match=r'(?s)first in row 8 of .*a.csv \("12 USD"\).*--categorical amount'
     ):
         quick("user", "at").fit(tmp_path / "a.csv")
     events.write_csv(tmp_path / "b.csv")

@@ -1,10 +1,15 @@
 """The model file, and writing files whole or not at all."""
 
+import functools
+import operator
 import os
 
+import numpy as np
 import polars as pl
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from seqpress import SeqpressError, load, storage, write_vectors
 
@@ -66,3 +71,30 @@ def test_csv_text_cannot_run_in_a_spreadsheet(tmp_path):
     written = pl.read_csv(tmp_path / "v.csv")
     assert written.rows() == [(id, -1.0) for id in ["'=1+1", "'@x", "''=1", "'plain", "a-b"]]
     assert written["id"].str.replace(r"^'('*[=+\-@\t\r])", "$1").to_list() == ids
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list) or not value:
+        return [path]
+    keys = value if isinstance(value, dict) else range(len(value))
+    return [leaf for key in keys for leaf in leaves(value[key], (*path, key))]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(st.data(), st.sampled_from([None, -1, 0, 10**12, "x", [], np.zeros(3, np.float32)]))
+def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value):
+    """Even with a right checksum: no traceback, and no allocation of the size that it claims."""
+    path = tmp_path_factory.getbasetemp() / "forged"
+    model.save(path)
+    content = storage.read(path)
+    *parents, last = data.draw(
+        st.sampled_from(
+            leaves(content["state"], ("state",)) + leaves(content["weights"], ("weights",))[::5]
+        )
+    )
+    functools.reduce(operator.getitem, parents, content)[last] = value
+    storage.write(path, content)
+    try:
+        assert len(load(path).get_feature_names_out()) == 32
+    except SeqpressError as error:
+        assert "cannot use" in str(error)  # noqa: PT017

@@ -177,7 +177,7 @@ def test_the_kind_survives_a_missing_day():
     [
         (["2024-01-05", None], "is empty in 1 of 2 rows, first in row 2"),
         (["2024-01-05", "soon"], r'is not a time in 1 of 2 rows, first in row 2 \("soon"\)'),
-        (["01/02/2024", "02/02/2024"], "year first"),
+        (["01/02/2024", "02/02/2024"], "--day-first"),
         (["2024-01-05 10:00Z", "2024-01-05 11:00"], "has no time zone"),
         ([1.0, 2.0], "the model needs dates"),
     ],

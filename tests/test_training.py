@@ -6,8 +6,9 @@ import torch
 from samples import distance, make_events, make_series, quick
 
 from seqpress import SeqpressError, SequenceAutoencoder
+from seqpress.estimators.session import Session
 from seqpress.model import lstm_torch
-from seqpress.model.training import Plan, train
+from seqpress.model.training import Plan, Trainer
 
 
 def steps(model):
@@ -95,27 +96,20 @@ def test_the_users_own_validation_set(events):
     assert second["validation_loss"] > first["validation_loss"] + 10
 
 
-class Recorder(list):
-    validated = list.append
-
-    def advanced(self, done):
-        pass
-
-
 @pytest.mark.parametrize(("every", "patience", "last"), [(1, 2, None), (1, None, 40), (100, 2, 40)])
 def test_early_stopping_keeps_the_best_weights(every, patience, last):
     """Training pulls a weight from 0 to 10, while validation wants it at 3, or at 10."""
     module, records, wanted = (
         torch.nn.ParameterList([torch.zeros(())]),
-        Recorder(),
+        Session(verbose=False),
         3 if every == 1 else 10,
     )
     plan = Plan(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
     losses = (lambda _: (module[0] - 10) ** 2), (lambda: (module[0] - wanted) ** 2)
-    train("stage", module, *losses, 1, plan, np.random.default_rng(0), records)
-    best = min(records, key=lambda record: record.validation_loss)
-    assert losses[1]().item() == best.validation_loss < 1
-    assert records[-1].step == (last or best.step + patience + 1)
+    Trainer(module, 1, plan, np.random.default_rng(0)).run("stage", *losses, records)
+    best = min(records.history, key=lambda record: record["validation_loss"])
+    assert losses[1]().item() == best["validation_loss"] < 1
+    assert records.history[-1]["step"] == (last or best["step"] + patience + 1)
 
 
 def test_a_diverging_fit_is_an_error_and_leaves_no_model(tmp_path):

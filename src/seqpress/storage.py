@@ -56,12 +56,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         Path(file.name).replace(target)
 
 
-def _digest(text: str, arrays: Arrays) -> str:
-    digest = hashlib.sha256(text.encode())
+def digest(text: str, arrays: Arrays) -> str:
+    hashed = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name}{array.dtype.name}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
+        hashed.update(f"{name}{array.dtype.name}{array.shape}".encode())
+        hashed.update(array.reshape(-1).view(np.uint8).data)
+    return hashed.hexdigest()
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
@@ -78,7 +78,7 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
 
     text = json.dumps(content, allow_nan=False, default=set_aside)
     # One entry, because safetensors writes several in no fixed order.
-    header = json.dumps({"format": FORMAT, "sha256": _digest(text, arrays), "model": text})
+    header = json.dumps({"format": FORMAT, "sha256": digest(text, arrays), "model": text})
     with replacing(path) as file:
         file.write(save(arrays, {"seqpress": header}))
 
@@ -95,8 +95,15 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                     "Upgrade seqpress."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if _digest(header["model"], arrays) != header["sha256"]:
+        if digest(header["model"], arrays) != header["sha256"]:
             raise SeqpressError(f"{path} is damaged: its checksum differs. Copy or fit it again.")
-    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+    except (
+        SafetensorError,
+        KeyError,
+        TypeError,
+        UnicodeError,
+        json.JSONDecodeError,
+        AttributeError,
+    ) as error:
         raise SeqpressError(f"{path} is not a seqpress model, or it is cut short.") from error
     return json.loads(header["model"], object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)

@@ -1,5 +1,6 @@
 """The command line. It calls the public API only, and imports it late so that --help is quick."""
 
+import signal
 import sys
 
 from seqpress.cli.commands import app
@@ -7,10 +8,14 @@ from seqpress.errors import SeqpressError
 
 
 def main() -> None:
+    # As an exception, a request to end lets drafts be removed and the best model be saved.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="seqpress")
     except SeqpressError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Use less data, a smaller --dim or a smaller --batch-size.")
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

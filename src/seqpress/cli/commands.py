@@ -1,5 +1,7 @@
 """The commands."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +9,15 @@ import typer
 from typer import Argument, Option
 
 import seqpress
-from seqpress.cli.settings import TRAINING, build, cutoffs, with_settings
+from seqpress.cli.settings import (
+    READING,
+    SETTINGS,
+    TRAINING,
+    build,
+    configure,
+    cutoffs,
+    with_settings,
+)
 
 app = typer.Typer(
     help="Turn event logs, series, texts and flat tables into vectors, without labels.",
@@ -16,7 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Input = Annotated[list[Path], Argument(metavar="INPUT", help="Files, folders or globs.")]
+Input = Annotated[
+    list[Path], Argument(metavar="INPUT", help="Files, folders, globs, or - for standard input.")
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Output = Annotated[Path, Option("--output", "-o", help="The vectors: .parquet, .csv or .npy.")]
 AsOf = Annotated[
@@ -65,8 +77,25 @@ def _save(model: Any, path: Path, quiet: bool) -> None:
     _say(f"Saved the model to {path}.", quiet)
 
 
+@contextmanager
+def _guarded(estimator: Any, result: Path, model: Path | None, quiet: bool) -> Iterator[None]:
+    """Keep a checkpoint beside `result` until the work is done, and the best model if stopped."""
+    checkpoint = result.expanduser().with_name(result.name + ".checkpoint")
+    estimator.set_params(checkpoint=checkpoint)
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        # An earlier model stays: it may be whole, and this one is in the checkpoint anyway.
+        if model and hasattr(estimator, "history_") and not model.expanduser().exists():
+            _save(estimator, model, quiet)
+        if checkpoint.exists():
+            _say(f"{checkpoint} is a usable model. To finish the fit, add --resume.", quiet)
+        raise
+    checkpoint.unlink(missing_ok=True)
+
+
 @app.command()
-@with_settings
+@with_settings(SETTINGS | READING)
 def fit(
     inputs: Input,
     *,
@@ -80,14 +109,18 @@ def fit(
     """Fit a model, and save it."""
     seqpress.check_outputs([*inputs, as_of, validation], other=model)
     estimator = build(inputs, settings, device, quiet)
-    estimator.fit(inputs, validation=validation, **cutoffs(estimator, as_of=as_of))
-    _save(estimator, model, quiet)
+    with _guarded(estimator, model, model, quiet):
+        estimator.fit(inputs, validation=validation, **cutoffs(estimator, as_of=as_of))
+        _save(estimator, model, quiet)
 
 
 @app.command()
+@with_settings(READING)
 def transform(
     model: Model,
     inputs: Input,
+    *,
+    settings: dict[str, Any],
     output: Output,
     as_of: AsOf = None,
     lookback: Annotated[str | None, Option(help="In place of the model's own.")] = None,
@@ -96,14 +129,14 @@ def transform(
 ) -> None:
     """Turn data into vectors with a saved model."""
     seqpress.check_outputs([*inputs, as_of, model], vectors=output)
-    fitted = seqpress.load(model, device=device, verbose=not quiet).set_output(transform="polars")
+    fitted = configure(seqpress.load(model, device=device, verbose=not quiet), settings)
     _say(fitted.describe(), quiet)
     vectors = fitted.transform(inputs, **cutoffs(fitted, as_of=as_of, lookback=lookback))
     _write(vectors, output, fitted.dim, quiet)
 
 
 @app.command()
-@with_settings
+@with_settings(SETTINGS | READING)
 def embed(
     inputs: Input,
     *,
@@ -117,13 +150,13 @@ def embed(
 ) -> None:
     """Fit a model and turn the same data into vectors, in one step."""
     seqpress.check_outputs([*inputs, as_of, validation], vectors=output, other=model)
-    estimator = build(inputs, settings, device, quiet).set_output(transform="polars")
-    vectors = estimator.fit_transform(
-        inputs, validation=validation, **cutoffs(estimator, as_of=as_of)
-    )
-    if model:
-        _save(estimator, model, quiet)
-    _write(vectors, output, estimator.dim, quiet)
+    estimator = build(inputs, settings, device, quiet)
+    with _guarded(estimator, model or output, model, quiet):
+        arguments = cutoffs(estimator, as_of=as_of)
+        vectors = estimator.fit_transform(inputs, validation=validation, **arguments)
+        if model:
+            _save(estimator, model, quiet)
+        _write(vectors, output, estimator.dim, quiet)
 
 
 @app.command()
@@ -156,7 +189,7 @@ def demo(
 ) -> None:
     """Tell three noisy curves apart without labels, and draw the result."""
     seqpress.check_outputs([], other=output)
-    model = build([], {"plain": plain, "seed": seed}, device, quiet)
+    model = build([], {"plain": plain, "seed": seed}, device, quiet).set_output(transform="default")
     accuracy = seqpress.curve_experiment(model, output, noise, seed)
     typer.echo(
         f"A linear probe on the vectors names the curve in {accuracy:.1%} of held-out series."

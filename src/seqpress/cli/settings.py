@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 
 import seqpress
 
-COLUMNS, MODEL, TRAINING = "Columns", "Model", "Training"
+COLUMNS, FILES, MODEL, TRAINING = "Columns", "Files", "Model", "Training"
 REPEAT = "Repeat the option for more."
 
 # name: (type, help panel, help). The names are the estimator's, and so are the defaults.
@@ -23,6 +24,9 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "fields": (list[str], COLUMNS, f"Use this column, and no others. {REPEAT}"),
     "ignore": (list[str], COLUMNS, f"Leave this column out. {REPEAT}"),
     "categorical": (list[str], COLUMNS, f"Take this column as categories. {REPEAT}"),
+    "numeric": (list[str], COLUMNS, f"Take this column as numbers. {REPEAT}"),
+    "sequence": (list[str], COLUMNS, f"Each cell of this column is a whole sequence. {REPEAT}"),
+    "length": (str, COLUMNS, "The column that gives each row's number of real steps."),
     "kind": (str, COLUMNS, "events or series, in place of the automatic choice."),
     "wide": (bool, COLUMNS, "Each row is one series, with a column per step."),
     "window": (int, COLUMNS, "Give a vector for each window of so many rows."),
@@ -52,46 +56,63 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "clip_norm": (float, TRAINING, "The largest gradient norm."),
     "batch_size": (int, TRAINING, "Entities, texts or rows per step."),
     "validate_every": (int, TRAINING, "Steps between validations."),
+    "checkpoint_seconds": (float, TRAINING, "Seconds between checkpoints; 60 unless given."),
+    "resume": (bool, TRAINING, "Continue from the checkpoint that a stopped fit left."),
     "patience": (int, TRAINING, "Validations without progress before training stops."),
 }
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `settings` parameter with the options above; it gets those given."""
+# How to read a file that does not say. Every command that reads data has these.
+READING: dict[str, tuple[Any, str, str]] = {
+    "encoding": (str, FILES, "Of text that is not UTF-8, such as gbk or utf-16."),
+    "decimal": (str, FILES, 'The decimal mark, "." or ",", where the numbers leave it open.'),
+    "day_first": (bool, FILES, "Whether 01/02/2024 is in February or in January."),
+    "header": (bool, FILES, "Whether the first row names the columns."),
+}
+OPPOSITES = {"day_first": "/--month-first", "header": "/--no-header"}
+Command = Callable[..., None]
 
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        values = {name: arguments.pop(name) for name in SETTINGS}
-        given = {name: x for name, x in values.items() if x is not None and x is not False}
-        command(settings=given, **arguments)
 
-    own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]
-    for name, (kind, panel, text) in SETTINGS.items():
-        option = typer.Option("--" + name.replace("_", "-"), help=text, rich_help_panel=panel)
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-        own.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
-        )
-    wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-    return wrapper
+def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command], Command]:
+    """Replace a command's `settings` parameter with these options; it gets the ones given."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in options}
+            command(settings={name: x for name, x in values.items() if x is not None}, **arguments)
+
+        own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]
+        for name, (kind, panel, text) in options.items():
+            flag = "--" + name.replace("_", "-") + OPPOSITES.get(name, "")
+            option = typer.Option(flag, help=text, rich_help_panel=panel)
+            annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+        wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return wrapper
+
+    return decorate
+
+
+def configure(model: Any, settings: dict[str, Any]) -> Any:
+    if foreign := sorted(set(settings) - set(model.get_params())):
+        options = ", ".join("--" + name.replace("_", "-") for name in foreign)
+        raise seqpress.SeqpressError(f"{options} does not apply to a {type(model).__name__}.")
+    return model.set_params(**settings).set_output(transform="polars")
 
 
 def build(inputs: list[Path], settings: dict[str, Any], device: str, quiet: bool) -> Any:
     settings = {"random_state" if name == "seed" else name: x for name, x in settings.items()}
+    is_text = any(path.name.lower().endswith((".txt", ".txt.gz")) for path in inputs)
     make: Any = seqpress.SequenceAutoencoder
     if settings.pop("dense", False):
-        make, kind = seqpress.DenseAutoencoder, "flat rows"
-    elif "text" in settings or any(path.suffix.lower() == ".txt" for path in inputs):
-        make, kind = seqpress.TextAutoencoder, "text"
-    else:
-        make, kind = make.plain if settings.pop("plain", False) else make, "event logs and series"
-    if foreign := sorted(set(settings) - set(make().get_params())):
-        options = ", ".join("--" + name.replace("_", "-") for name in foreign)
-        raise seqpress.SeqpressError(f"{options} does not apply to {kind}.")
-    return make(**settings, device=device, verbose=not quiet)
+        make = seqpress.DenseAutoencoder
+    elif "text" in settings or (is_text and not settings.keys() & {"id", "wide", "window"}):
+        make = seqpress.TextAutoencoder
+    elif settings.pop("plain", False):
+        make = make.plain
+    return configure(make(device=device, verbose=not quiet), settings)
 
 
 def cutoffs(model: Any, **given: str | None) -> dict[str, str]:

@@ -1,14 +1,16 @@
 """Resolve `as_of` and `lookback` into the rows to keep and the moment that ages count from."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seqpress.data.clock import Clock
-from seqpress.data.fields import Log
+from seqpress.data.files import FORMATS, suffix
 from seqpress.data.histories import check_ids, sort_order
-from seqpress.data.readers import PARQUET, ROW, TEXT, Table, open_table
+from seqpress.data.readers import open_table
+from seqpress.data.table import ROW, Log, Table
 from seqpress.data.times import TimeReading, typed_times
 from seqpress.errors import SeqpressError, listing
 
@@ -21,24 +23,25 @@ class Cutoff(NamedTuple):
     keys: pl.DataFrame | None = None  # an as_of table's ids and moments, sorted by both
 
 
-def _as_of_table(as_of: Any) -> Table | None:
-    if isinstance(as_of, str) and not as_of.lower().endswith(PARQUET + TEXT):
+def _as_of_table(as_of: Any, events: Table) -> Table | None:
+    if isinstance(as_of, str) and suffix(as_of) not in FORMATS:
         return None
-    return open_table(as_of)
+    return open_table(as_of, replace(events.dialect, header=None), events.log)
 
 
 def _read_table(
     table: Table, id: str | None, reading: TimeReading
 ) -> tuple[pl.DataFrame, np.ndarray]:
-    others = [name for name in table.schema if name != id]
+    table = table.aligned(filter(None, [id, "as_of"]))
+    others = [name for name in table.schema if name != id and name not in table.incidental]
     if id is None or ("as_of" not in others and len(others) != 1):
         raise SeqpressError(
             f'An as_of table needs the id column and "as_of"; it has {listing(table.schema)}.'
         )
     name = "as_of" if "as_of" in others else others[0]
     rows = table.collect([id, name])
-    times = typed_times(rows[name], rows[ROW])
-    ids, moments = check_ids(rows[id], rows[ROW]), reading.read(times)
+    times = typed_times(rows[name], rows[ROW], table)
+    ids, moments = check_ids(rows[id], rows[ROW], table), reading.read(times)
     order = sort_order(ids, moments)
     return pl.DataFrame([ids, times if table.separator else rows[name]])[order], moments[order]
 
@@ -56,10 +59,10 @@ def _check_end(end: float, clock: Clock, log: Log) -> None:
 
 def resolve(
     times: np.ndarray, as_of: Any, lookback: float | None, id: str | None, reading: TimeReading,
-    clock: Clock | None, log: Log,
+    clock: Clock | None, events: Table,
 ) -> Cutoff:  # fmt: skip
     """`clock` is the fitted model's; there is none while fitting."""
-    if table := _as_of_table(as_of):
+    if table := _as_of_table(as_of, events):
         keys, moments = _read_table(table, id, reading)
         return Cutoff(times < moments.max(initial=-np.inf), moments, keys)
     keep = np.ones(len(times), bool)
@@ -71,11 +74,11 @@ def resolve(
     elif as_of is None and clock is not None:
         moment = clock.end
         if reading.calendar:
-            _check_end(times.max(), clock, log)
+            _check_end(times.max(), clock, events.log)
     else:
         moment = times.max()
         if as_of is not None:
-            log(f'as_of "latest" is {reading.show(moment)}.')
+            events.log(f'as_of "latest" is {reading.show(moment)}.')
     if lookback is not None:
         keep &= times >= moment - lookback
     return Cutoff(keep, np.array([moment]))

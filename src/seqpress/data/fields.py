@@ -1,6 +1,5 @@
 """Category and number fields: which columns they are, and their codes and scales."""
 
-from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,17 +7,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from seqpress.data.cells import as_numbers, as_text, holds_numbers
-from seqpress.data.readers import ROW
+from seqpress.data.cells import as_text
+from seqpress.data.numbers import as_numbers
 from seqpress.data.scaling import GROUP_ROWS, Scaler
+from seqpress.data.table import ROW, Log, Table
 from seqpress.errors import listing
-
-Log = Callable[[str], None]
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
 SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
 EXPLAINED = 0.5  # of a number's variance, above which it is scaled within a category
-DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
 
 
 def _spelled(column: pl.Series, boolean: bool) -> pl.Series:
@@ -58,9 +55,11 @@ class Category:
     def encode(self, column: pl.Series) -> np.ndarray:
         text, unknown = _spelled(column, self.type == "boolean"), len(self.vocabulary)
         codes = text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
-        if codes.null_count() > text.null_count() and self.type in ("integer", "float"):
-            whole = text.str.strip_suffix(".0")  # as pandas writes integers beside missing cells
-            codes = whole.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+        if codes.null_count() > text.null_count():  # pandas writes 7 as 7.0 beside missing cells
+            other = text.str.replace(r"^(-?\d+)$", "${1}.0.0").str.strip_suffix(".0")
+            codes = codes.fill_null(
+                other.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+            )
         return (codes.fill_null(unknown) + text.is_null()).to_numpy()
 
     def decode(self, codes: np.ndarray) -> pl.Series:
@@ -106,28 +105,6 @@ def _explained(values: np.ndarray, groups: np.ndarray) -> float:
     return round(float(between.sum() / len(values) / values.var()), 6)
 
 
-def sort_columns(
-    rows: pl.DataFrame, names: list[str], categorical: Collection[str], from_text: bool
-) -> tuple[list[str], list[str], list[str]]:
-    """Which columns are categories, which are numbers, and which are dates."""
-    categories, numbers, dates = [], [], []
-    for name in names:
-        column = rows[name]
-        if name in categorical:
-            categories.append(name)
-        elif column.dtype.is_numeric() or column.dtype in (pl.Duration, pl.Null):
-            numbers.append(name)
-        elif column.dtype.is_temporal():
-            dates.append(name)
-        elif from_text and holds_numbers(column):
-            numbers.append(name)
-        elif from_text and column.str.contains(DATE).all():
-            dates.append(name)
-        else:
-            categories.append(name)
-    return categories, numbers, dates
-
-
 @dataclass(frozen=True)
 class Fields:
     order: list[str]  # as in the input
@@ -136,22 +113,20 @@ class Fields:
 
     @classmethod
     def fit(
-        cls, rows: pl.DataFrame, categories: list[str], numbers: list[str], separator: str | None,
+        cls, rows: pl.DataFrame, categories: list[str], numbers: list[str], table: Table,
         linear: bool,
     ) -> Self:  # fmt: skip
         fitted = [Category.fit(rows[name]) for name in categories]
         codes = _codes(fitted, rows)
         scaled = [
-            Number.fit(name, as_numbers(rows[name], rows[ROW], separator), codes, linear)
+            Number.fit(name, as_numbers(rows[name], rows[ROW], table), codes, linear)
             for name in numbers
         ]
         return cls(
             [name for name in rows.columns if name in {*categories, *numbers}], fitted, scaled
         )
 
-    def encode(
-        self, rows: pl.DataFrame, separator: str | None, log: Log
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, rows: pl.DataFrame, table: Table, log: Log) -> tuple[np.ndarray, np.ndarray]:
         """-> codes (rows, categories) and scaled values (rows, numbers)"""
         codes = _codes(self.categories, rows)
         for field, column in zip(self.categories, codes.T, strict=True):
@@ -163,13 +138,13 @@ class Fields:
                 )
         values = np.empty((len(rows), len(self.numbers)), np.float32)
         for i, number in enumerate(self.numbers):
-            values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], separator), codes)
+            values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], table), codes)
         return codes, values
 
-    def typed(self, rows: pl.DataFrame, name: str, separator: str | None) -> pl.Series:
+    def typed(self, rows: pl.DataFrame, name: str, table: Table) -> pl.Series:
         """A field's column as it was given, but with a text file's numbers parsed."""
-        if separator and any(number.name == name for number in self.numbers):
-            return pl.Series(name, as_numbers(rows[name], rows[ROW], separator), nan_to_null=True)
+        if table.separator and any(number.name == name for number in self.numbers):
+            return pl.Series(name, as_numbers(rows[name], rows[ROW], table), nan_to_null=True)
         return rows[name]
 
     def decode(self, codes: np.ndarray, values: np.ndarray) -> list[pl.Series]:

@@ -1,18 +1,18 @@
 """Flat rows, as a matrix or a table: their codes and scaled numbers, and the way back."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from seqpress.data.cells import as_numbers
-from seqpress.data.fields import Category, Fields, Log, sort_columns
+from seqpress.data.columns import Sorting, describe_columns, sort_columns
+from seqpress.data.fields import Category, Fields
 from seqpress.data.histories import check_ids
-from seqpress.data.readers import ROW, Table
-from seqpress.data.roles import Roles, check_names
+from seqpress.data.numbers import as_numbers
+from seqpress.data.roles import Roles
 from seqpress.data.scaling import HUGE
+from seqpress.data.table import ROW, Log, Table
 from seqpress.errors import SeqpressError
 
 VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
@@ -32,35 +32,40 @@ class Rows(NamedTuple):
         return Rows(self.numbers[rows], self.others[rows] if self.others.width else self.others)
 
 
-def split_columns(
-    table: Table, roles: Roles, categorical: Collection[str]
-) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """At fit: the table's rows, and which of its columns are categories, and which numbers."""
+def examine(table: Table, roles: Roles) -> tuple[Rows, Sorting, list[str]]:
+    """At fit: the table's rows, what its columns are, and the order of the fields."""
+    table = table.aligned(roles.named)
     roles.check(table.schema.names())
-    names = roles.choose(table.schema.names())
-    check_names(categorical, names, "categorical")
+    names = roles.choose(table.schema.names(), table.incidental)
     rows = table.collect(roles.keys + names)
-    categories, numbers, _ = sort_columns(rows, names, categorical, bool(table.separator))
-    if rows.is_empty() or not categories + numbers:
+    sorting = sort_columns(rows, names, roles, bool(table.separator))
+    # A pixel that is always black is still part of the picture.
+    constant = [name for name, note in sorting.notes.items() if note.startswith("constant")]
+    if len(sorting.numbers) >= ALIKE_COLUMNS and constant:
+        sorting = sort_columns(rows, names, replace(roles, fields=constant), bool(table.separator))
+    sorting.notes.update(
+        {x: f"{why}: not a field" for x, why in table.incidental.items() if x not in roles.named}
+    )
+    fields = {*sorting.categories, *sorting.numbers}
+    if rows.is_empty() or not fields:
         raise SeqpressError(f"There is nothing to learn from: {table.name} has no row or no field.")
-    return rows, categories, numbers
+    found = _to_rows(rows, sorting.categories, sorting.numbers, roles.id, table)
+    return found, sorting, [name for name in names if name in fields]
 
 
-def to_rows(
-    rows: pl.DataFrame,
-    categories: list[str],
-    numbers: list[str],
-    id: str | None,
-    separator: str | None,
+def read_rows(table: Table, categories: list[str], numbers: list[str], id: str | None) -> Rows:
+    names = [*filter(None, [id]), *categories, *numbers]
+    return _to_rows(table.aligned(names).collect(names), categories, numbers, id, table)
+
+
+def _to_rows(
+    rows: pl.DataFrame, categories: list[str], numbers: list[str], id: str | None, table: Table
 ) -> Rows:
     matrix = np.empty((len(numbers), len(rows)))
     for column, name in zip(matrix, numbers, strict=True):
-        column[:] = as_numbers(rows[name], rows[ROW], separator)
-    return Rows(
-        matrix.T,
-        rows.select(pl.selectors.by_name(categories)),
-        check_ids(rows[id], rows[ROW]) if id else None,
-    )
+        column[:] = as_numbers(rows[name], rows[ROW], table)
+    ids = check_ids(rows[id], rows[ROW], table) if id else None
+    return Rows(matrix.T, rows.select(pl.selectors.by_name(categories)), ids)
 
 
 def _scales(numbers: np.ndarray, how: str) -> tuple[np.ndarray, np.ndarray, str]:
@@ -94,18 +99,26 @@ class Columns:
     unit: np.ndarray
     scale: str
     is_table: bool
+    notes: dict[str, str]
 
     @classmethod
     def fit(
-        cls, rows: Rows, numbers: list[str], order: list[str], scale: str, is_table: bool
+        cls, rows: Rows, sorting: Sorting, order: list[str], scale: str, is_table: bool
     ) -> Self:
         categories = [Category.fit(column, VOCABULARY) for column in rows.others]
-        return cls(order, categories, numbers, *_scales(rows.numbers, scale), is_table)
+        return cls(
+            order,
+            categories,
+            sorting.numbers,
+            *_scales(rows.numbers, scale),
+            is_table,
+            sorting.notes,
+        )
 
     def encode(self, rows: Rows, log: Log) -> tuple[np.ndarray, np.ndarray]:
         codes = np.empty((len(rows.numbers), 0), np.int32)
         if self.categories:
-            codes = Fields([], self.categories, []).encode(rows.others, None, log)[0]
+            codes = Fields([], self.categories, []).encode(rows.others, Table(), log)[0]
         kind = rows.numbers.dtype
         with np.errstate(over="ignore"):
             scaled = (rows.numbers - self.centre.astype(kind)) / self.unit.astype(kind)
@@ -133,12 +146,11 @@ class Columns:
         }
         taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in self.categories}
         shown = [name for name in self.order if name in taken or len(self.numbers) <= 30]
-        width = max(map(len, shown), default=0)
-        lines = [f"  {name:{width}}  {taken.get(name, 'number')}" for name in shown]
+        lines = [(name, taken.get(name, "number")) for name in shown]
         heading = (
             f"Flat rows of {len(self.categories):,} categories and {len(self.numbers):,} numbers"
         )
-        return "\n".join([f"{heading}, each number {scale[self.scale]}.", *lines])
+        return describe_columns(f"{heading}, each number {scale[self.scale]}.", lines, self.notes)
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_ids, as_text
-from seqpress.data.readers import refuse
+from seqpress.data.table import Table
 from seqpress.ragged import offsets_of, ranges
 
 
@@ -87,9 +87,9 @@ def group(
     )
 
 
-def check_ids(ids: pl.Series, rows: pl.Series) -> pl.Series:
+def check_ids(ids: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     ids = as_ids(ids)
-    refuse(ids.is_null(), ids, rows, "is empty", "Give those rows an id, or remove them.")
+    table.refuse(ids.is_null(), ids, rows, "is empty", "Give those rows an id, or remove them.")
     return ids
 
 

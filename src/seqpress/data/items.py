@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from seqpress.data.cells import as_numbers
-from seqpress.data.readers import ROW, Table
+from seqpress.data.numbers import as_numbers
+from seqpress.data.table import ROW, Table
 from seqpress.errors import SeqpressError, listing
 from seqpress.ragged import offsets_of
 
@@ -90,12 +90,16 @@ def list_columns(table: Table) -> list[str]:
     return [name for name, dtype in table.schema.items() if dtype in (pl.List, pl.Array)]
 
 
-def from_lists(rows: pl.DataFrame) -> Items:
+def from_lists(rows: pl.DataFrame, lengths: np.ndarray | None) -> Items:
     """Explode the list columns; the others repeat for each of the row's events."""
     names = [name for name, dtype in rows.schema.items() if dtype in (pl.List, pl.Array)]
     lists = [
         rows[name].arr.to_list() if rows[name].dtype == pl.Array else rows[name] for name in names
     ]
+    if lengths is not None:
+        lists = [
+            pl.select(pl.lit(x).list.head(pl.lit(pl.Series(lengths)))).to_series() for x in lists
+        ]
     counts = [column.list.len().fill_null(0).cast(pl.Int64).to_numpy() for column in lists]
     if (uneven := np.ptp(counts, axis=0) > 0).any():
         raise SeqpressError(
@@ -106,11 +110,15 @@ def from_lists(rows: pl.DataFrame) -> Items:
     return Items(repeated.hstack(flat)[rows.columns], counts[0], "lists")
 
 
-def from_wide(rows: pl.DataFrame, steps: list[str], separator: str | None) -> Items:
+def from_wide(
+    rows: pl.DataFrame, steps: list[str], lengths: np.ndarray | None, table: Table
+) -> Items:
     """Each row is one series, read from left to right."""
     if not steps:
         raise SeqpressError("The wide table has no column of values.")
-    return from_array(np.stack([as_numbers(rows[name], rows[ROW], separator) for name in steps], 1))
+    return from_array(
+        np.stack([as_numbers(rows[name], rows[ROW], table) for name in steps], 1), lengths
+    )
 
 
 def restore(columns: list[pl.Series], lengths: np.ndarray, form: str) -> Any:

@@ -46,11 +46,11 @@ def sequences(schema: Schema, decoded: Ragged, keys: pl.DataFrame | None) -> Any
 
 def reconstruction(schema: Schema, found: Selection, encoded: Encoded, decoded: Ragged) -> Any:
     fields, _ = schema.decode(decoded)
-    if not found.keyed:
+    if found.keys is None:
         return items.restore(fields, decoded.lengths, found.form)
     rows = encoded.originals()
     keys = found.histories.keys[decoded.owners].get_columns()
-    originals = [schema.fields.typed(rows, field.name, found.separator) for field in fields]
+    originals = [schema.fields.typed(rows, field.name, found.table) for field in fields]
     times = [rows[name] for name in schema.roles.time]
     times = times or _beside(keys + originals, [pl.Series("step", decoded.steps)])
     keys = _beside(times + originals, keys)

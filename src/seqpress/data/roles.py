@@ -1,7 +1,7 @@
 """What the user says about an input: once for the model, and anew with each call."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from seqpress.errors import SeqpressError, listing
@@ -21,6 +21,10 @@ class Roles:
     label: str | None
     fields: list[str] | None
     ignore: list[str]
+    categorical: list[str]
+    numeric: list[str]
+    sequence: list[str] = field(default_factory=list)  # columns with a whole sequence per cell
+    length: str | None = None
     wide: bool = False
     window: int | None = None
     stride: int | None = None
@@ -29,6 +33,12 @@ class Roles:
     @property
     def keys(self) -> list[str]:
         return ([self.id] if self.id else []) + self.time
+
+    @property
+    def named(self) -> list[str]:
+        single = filter(None, [self.label, self.length])
+        lists = self.fields or [], self.ignore, self.categorical, self.numeric, self.sequence
+        return [*self.keys, *single, *(name for names in lists for name in names)]
 
     def check(self, columns: list[str]) -> None:
         """At fit only: later inputs need not have the label, nor the ignored columns."""
@@ -39,12 +49,20 @@ class Roles:
             ("fields", self.fields),
         ):
             check_names(names or [], columns, parameter)
+        if both := [name for name in self.categorical if name in self.numeric]:
+            raise SeqpressError(f"{listing(both)} cannot be both categorical and numeric.")
         if twice := [name for name in self.fields or [] if name in self.keys + label]:
             raise SeqpressError(f"{listing(twice)} cannot be a field and the id, time or label.")
 
-    def choose(self, columns: list[str]) -> list[str]:
+    def choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:
         """The columns that are fields."""
-        others = {*self.keys, self.label, *self.ignore}
+        others = {
+            *self.keys,
+            self.label,
+            self.length,
+            *self.ignore,
+            *(set(incidental) - set(self.named)),
+        }
         return [name for name in dict.fromkeys(self.fields or columns) if name not in others]
 
 

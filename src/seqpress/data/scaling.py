@@ -46,6 +46,16 @@ class Scaler:
     levels: np.ndarray
     tails: np.ndarray  # (groups,)
 
+    def __post_init__(self) -> None:
+        # The kernel indexes these without checks, and they may come from a file.
+        groups, knots = self.knots.shape
+        if (
+            knots not in (2, KNOTS)
+            or (self.levels.shape, self.tails.shape) != ((groups, knots), (groups,))
+            or not groups
+        ):
+            raise ValueError("a scaler's tables do not fit together")
+
     @classmethod
     def fit(cls, values: np.ndarray, linear: bool, groups: np.ndarray | None = None) -> Self:
         known, method = ~np.isnan(values), _linear if linear else _by_quantile

@@ -1,7 +1,6 @@
 """What a model has learned about its input, and the encoding of histories as ragged batches."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +8,15 @@ import polars as pl
 
 from seqpress.data import clock as clocks
 from seqpress.data.clock import Clock
-from seqpress.data.fields import Category, Fields, Log, Number, sort_columns
+from seqpress.data.columns import describe_columns, sort_columns
+from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories, sort_order
-from seqpress.data.roles import Roles, check_names
+from seqpress.data.roles import Roles
 from seqpress.data.scaling import Scaler
 from seqpress.data.selection import Selection
+from seqpress.data.table import Log
 from seqpress.data.times import TimeReading
-from seqpress.errors import SeqpressError, listing
+from seqpress.errors import SeqpressError
 from seqpress.ragged import Layout, Ragged, offsets_of, ranges
 
 
@@ -72,21 +73,21 @@ class Schema:
     series: bool
     length: int  # the median
     form: str
-    dates: list[str]  # further date columns, which are not fields
-    constant: list[str]  # fields that vary within no entity
+    notes: dict[str, str]  # remarks on columns, for the user
 
     @classmethod
-    def fit(cls, found: Selection, roles: Roles, categorical: Collection[str], kind: str) -> Self:
+    def fit(cls, found: Selection, kind: str) -> Self:
         """`found` has no empty history."""
-        histories, rows = found.histories, found.histories.rows
-        check_names(categorical, found.fields, "categorical")
-        categories, numbers, dates = sort_columns(
-            rows, found.fields, categorical, bool(found.separator)
-        )
-        if dates and roles.fields:
-            raise SeqpressError(
-                f"{listing(dates)} holds dates, which can be time= but not a field."
-            )
+        histories, rows, roles = found.histories, found.histories.rows, found.roles
+        from_text = bool(found.table.separator) and not roles.wide
+        # An array's channels were put there on purpose, so none is set aside.
+        chosen = replace(roles, fields=found.fields) if found.form.startswith("array") else roles
+        categories, numbers, notes = sort_columns(rows, found.fields, chosen, from_text)
+        notes |= {
+            x: f"{why}: not a field"
+            for x, why in found.table.incidental.items()
+            if x not in roles.named
+        }
         clock, regular = None, True
         if found.reading and histories.times is not None and histories.moments is not None:
             times = histories.times[ranges(histories.starts, histories.lengths)]
@@ -101,12 +102,11 @@ class Schema:
         series = kind == "series" or (
             kind == "auto" and regular and bool(numbers) and not categories
         )
-        fields = Fields.fit(rows, categories, numbers, found.separator, linear=series)
-        length, constant = (
-            int(np.median(histories.lengths)),
-            _constant_within_entities(histories, fields.order),
-        )
-        return cls(roles, fields, clock, series, length, found.form, dates, constant)
+        fields = Fields.fit(rows, categories, numbers, found.table, linear=series)
+        for name in _constant_within_entities(histories, fields.order):
+            notes[name] = "constant within every entity: if it is a label, pass it as label"
+        length = int(np.median(histories.lengths))
+        return cls(roles, fields, clock, series, length, found.form, notes)
 
     @property
     def layout(self) -> Layout:
@@ -121,7 +121,7 @@ class Schema:
 
     def encode(self, found: Selection, log: Log) -> Encoded:
         histories, order = found.histories, None
-        codes, values = self.fields.encode(histories.rows, found.separator, log)
+        codes, values = self.fields.encode(histories.rows, found.table, log)
         if histories.tied is not None and histories.tied.any():
             order = _order_ties(histories.tied, codes, values)
             codes, values = codes.take(order, axis=0), values.take(order, axis=0)
@@ -142,22 +142,15 @@ class Schema:
             lines += [(name, "order within a time") for name in roles.time[1:]]
         taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in fields.categories}
         for number in fields.numbers:
-            within = (
-                ""
-                if number.within is None
-                else f", scaled within {fields.categories[number.within].name}"
-            )
-            taken[number.name] = f"number{within}"
-        for name in self.constant:
-            taken[name] += "; constant within every entity: if it is a label, pass it as label"
+            within = "" if number.within is None else fields.categories[number.within].name
+            taken[number.name] = f"number, scaled within {within}" if within else "number"
         lines += [(name, taken[name]) for name in fields.order]
         lines += [(roles.label, "label: not a field")] if roles.label else []
-        lines += [(name, "a further date: not a field") for name in self.dates]
+        lines += [(roles.length, "each row's length")] if roles.length else []
         lines += [(name, "ignored") for name in roles.ignore]
-        width = max(len(name) for name, _ in lines)
         kind = "regular series" if self.series else "event sequences"
         heading = f"Columns, read as {kind} of median length {self.length:,}:"
-        return "\n".join([heading, *(f"  {name:{width}}  {role}" for name, role in lines)])
+        return describe_columns(heading, lines, self.notes)
 
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:

@@ -1,37 +1,41 @@
 """From any input to its histories: the one way in, for fitting and for applying a model alike."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from seqpress.data import cutoffs, items
-from seqpress.data.cells import as_numbers, as_text, holds_numbers
+from seqpress.data import cutoffs, items, rowwise
+from seqpress.data.cells import as_text
 from seqpress.data.clock import Clock
-from seqpress.data.fields import Log
 from seqpress.data.histories import Histories, at_moments, check_ids, group, including, windows
-from seqpress.data.readers import ROW, Table, open_array, open_table
+from seqpress.data.numbers import as_numbers, holds_numbers
+from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
+from seqpress.data.table import ROW, Dialect, Log, Table
 from seqpress.data.times import TimeReading, typed_times
 from seqpress.errors import SeqpressError, listing
 from seqpress.ragged import offsets_of
 
 NO_ID = "\0item"  # the key of entities that are known by their position alone
+FIELD_LIMIT = 2_000
 
 
 class Selection(NamedTuple):
     histories: Histories
     fields: list[str]
     form: str  # "table", or one of the forms of `Items`
-    separator: str | None = None
+    table: Table
+    roles: Roles  # with what the input itself has settled
     reading: TimeReading | None = None
     lookback: float | None = None
 
     @property
-    def keyed(self) -> bool:
-        """Whether the results need keys, or simply follow the input's order."""
-        return self.histories.keys.columns != [NO_ID]
+    def keys(self) -> pl.DataFrame | None:
+        """None where the results simply follow the input's order."""
+        return None if self.histories.keys.columns == [NO_ID] else self.histories.keys
 
 
 def _positions(count: int) -> pl.Series:
@@ -43,6 +47,7 @@ class Selector:
     """A fitted model gives its `fields` and its `clock`."""
 
     roles: Roles
+    dialect: Dialect
     log: Log
     fields: list[str] | None = None
     clock: Clock | None = None
@@ -53,19 +58,22 @@ class Selector:
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
-        if (table := open_table(data)) is None:
+        if (table := open_table(data, self.dialect, self.log)) is None:
             selection = self._items(items.from_sequences(data, request.lengths))
         elif request.lengths is not None:
             raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
         else:
+            table = table.aligned(roles.named + (self.fields or []))
             table.require(roles.keys)
-            selection = self._wide(table) if roles.wide else self._table(table, request)
+            table, roles = rowwise.settle(table, roles, fitting=self.fields is None)
+            settled = replace(self, roles=roles)
+            selection = settled._wide(table) if roles.wide else settled._table(table, request)
         return self._windows(selection) if roles.window else selection
 
-    def _choose(self, columns: list[str]) -> list[str]:
+    def _choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:
         if self.fields is None:
             self.roles.check(columns)
-        return self.roles.choose(columns)
+        return self.roles.choose(columns, incidental)
 
     def _items(self, found: items.Items) -> Selection:
         roles, fields, rows, given = self.roles, self.fields, found.rows, found.rows.columns[:-1]
@@ -85,13 +93,15 @@ class Selector:
                 f"{len(given)}. A 2-D array is (n, steps); one multichannel series is [array]."
             )
         keys, starts = _positions(len(found.lengths)).to_frame(), offsets_of(found.lengths)[:-1]
-        return Selection(Histories(keys, rows, starts, found.lengths), fields, found.form)
+        return Selection(
+            Histories(keys, rows, starts, found.lengths), fields, found.form, Table(), roles
+        )
 
     def _wide(self, table: Table) -> Selection:
-        id, steps = self.roles.id, self._choose(table.schema.names())
-        rows = table.collect(self.roles.keys + steps)
-        found = items.from_wide(rows, steps, table.separator)
-        ids = check_ids(rows[id], rows[ROW]) if id else _positions(len(rows))
+        id, steps = self.roles.id, self._choose(table.schema.names(), table.incidental)
+        rows, lengths = rowwise.collect(table, self.roles, steps)
+        found = items.from_wide(rows, steps, lengths, table)
+        ids = check_ids(rows[id], rows[ROW], table) if id else _positions(len(rows))
         if repeated := ids.filter(ids.is_duplicated()).head(1).to_list():
             raise SeqpressError(
                 f"A wide table has one row per id, but {listing(repeated)} repeats."
@@ -100,58 +110,72 @@ class Selector:
             ids.to_frame(), found.rows, offsets_of(found.lengths)[:-1], found.lengths
         )
         form = "table" if id else found.form
-        return Selection(histories.take(ids.arg_sort().to_numpy()), ["value"], form)
+        return Selection(
+            histories.take(ids.arg_sort().to_numpy()), ["value"], form, table, self.roles
+        )
 
     def _table(self, table: Table, request: Request) -> Selection:
         roles = self.roles
-        fields = self._choose(table.schema.names()) if self.fields is None else self.fields
+        fields = (
+            self._choose(table.schema.names(), table.incidental)
+            if self.fields is None
+            else self.fields
+        )
         in_lists = set(items.list_columns(table)) & {*fields, *roles.time}
         if not (in_lists or roles.id or roles.window):
             raise SeqpressError(
                 f"Say what the rows of {table.name} are: id= (--id) names the column that groups "
-                "events, wide=True (--wide) takes each row as one series, and window= (--window) "
-                f"cuts one long series into pieces. Its columns are {listing(table.schema)}."
+                "events, wide=True (--wide) takes each row as one series, sequence= (--sequence) "
+                "names a column of whole sequences, and window= (--window) cuts one long series "
+                f"into pieces. Its columns are {listing(table.schema)}."
             )
-        if table.files > 1 and not (roles.time or in_lists):
+        if len(table.files) > 1 and not (roles.time or in_lists):
             raise SeqpressError("Several files have no row order: pass time= (--time).")
-        rows, everyone = table.collect(roles.keys + fields), None
-        if table.separator and roles.keys:  # a blank line is not an event
-            rows = rows.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+        if len(fields) > FIELD_LIMIT:
+            raise SeqpressError(
+                f"{table.name} has {len(fields):,} fields, and the limit is {FIELD_LIMIT:,}. "
+                "If its columns are steps, pass wide=True (--wide)."
+            )
+        if roles.length and not in_lists:
+            raise SeqpressError("length= (--length) goes with a table of one row per entity.")
+        (rows, lengths), everyone = rowwise.collect(table, roles, fields), None
         if in_lists:
-            everyone = check_ids(rows[roles.id], rows[ROW]) if roles.id else _positions(len(rows))
-            rows = items.from_lists(rows.with_columns(everyone)).rows
+            everyone = (
+                check_ids(rows[roles.id], rows[ROW], table) if roles.id else _positions(len(rows))
+            )
+            rows = items.from_lists(rows.with_columns(everyone), lengths).rows
             everyone = everyone.unique().sort()
         elif not roles.id:
             rows = rows.with_columns(pl.lit(0, pl.Int64).alias(NO_ID))
         form = "lists" if in_lists and not roles.id else "table"
         if roles.time:
-            histories, reading, lookback = self._timed(rows, everyone, request)
-            return Selection(histories, fields, form, table.separator, reading, lookback)
-        histories = group(rows, check_ids(rows[roles.id or NO_ID], rows[ROW]), [], None)
+            histories, reading, lookback = self._timed(rows, everyone, request, table)
+            return Selection(histories, fields, form, table, roles, reading, lookback)
+        histories = group(rows, check_ids(rows[roles.id or NO_ID], rows[ROW], table), [], None)
         histories = histories if everyone is None else including(histories, everyone)
-        return Selection(histories, fields, form, table.separator)
+        return Selection(histories, fields, form, table, roles)
 
     def _timed(
-        self, rows: pl.DataFrame, everyone: pl.Series | None, request: Request
+        self, rows: pl.DataFrame, everyone: pl.Series | None, request: Request, table: Table
     ) -> tuple[Histories, TimeReading, float | None]:
         """Nothing but the time column is looked at before the cut-off is applied."""
         roles, clock, id = self.roles, self.clock, self.roles.id or NO_ID
-        rows = rows.with_columns(typed_times(rows[roles.time[0]], rows[ROW]))
+        rows = rows.with_columns(typed_times(rows[roles.time[0]], rows[ROW], table))
         reading = clock.reading if clock else TimeReading.fit(rows[roles.time[0]], roles.time_unit)
         times, lookback = reading.read(rows[roles.time[0]]), clock.lookback if clock else None
         if request.lookback is not None:
             lookback = reading.duration(request.lookback)
         as_of, no_ages = request.as_of, None if roles.window else clock
-        cutoff = cutoffs.resolve(times, as_of, lookback, roles.id, reading, no_ages, self.log)
+        cutoff = cutoffs.resolve(times, as_of, lookback, roles.id, reading, no_ages, table)
         before = None
         if not cutoff.keep.all():
             before, rows, times = rows[id].n_unique(), rows.filter(cutoff.keep), times[cutoff.keep]
 
         order = [
             rows[roles.time[0]],
-            *(_sortable(rows[name], rows[ROW]) for name in roles.time[1:]),
+            *(_sortable(rows[name], rows[ROW], table) for name in roles.time[1:]),
         ]
-        histories = group(rows, check_ids(rows[id], rows[ROW]), order, times)
+        histories = group(rows, check_ids(rows[id], rows[ROW], table), order, times)
         if cutoff.keys is not None:
             histories = at_moments(histories, cutoff.keys, cutoff.moments, lookback)
             if empty := np.count_nonzero(histories.lengths == 0):
@@ -179,7 +203,7 @@ class Selector:
         return selection._replace(histories=cut, form="table")
 
 
-def _sortable(column: pl.Series, rows: pl.Series) -> pl.Series:
+def _sortable(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     """A column that orders ties: as numbers if it spells numbers, so that 9 comes before 10."""
     if column.dtype not in (pl.String, pl.Categorical):
         return column
@@ -190,5 +214,5 @@ def _sortable(column: pl.Series, rows: pl.Series) -> pl.Series:
     return (
         integers
         if integers.null_count() == text.null_count()
-        else pl.Series(as_numbers(text, rows))
+        else pl.Series(as_numbers(text, rows, table))
     )

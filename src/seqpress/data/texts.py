@@ -1,5 +1,6 @@
 """Read texts: strings, token lists, a column of a table, or a file with one text a line."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
+from seqpress.data.files import STANDARD_INPUT, read_text, suffix
 from seqpress.data.histories import check_ids
-from seqpress.data.readers import ROW, Table, is_path, open_table, read_text
+from seqpress.data.readers import is_path, open_table
+from seqpress.data.table import ROW, Dialect, Log, Table
 from seqpress.errors import SeqpressError, listing
 
 TOKENS = pl.List(pl.String)
@@ -17,7 +20,7 @@ TOKENS = pl.List(pl.String)
 
 class Texts(NamedTuple):
     texts: pl.Series  # strings or token lists, in the input's order; a missing text is empty
-    ids: pl.Series | None = None
+    keys: pl.DataFrame | None = None
 
 
 def _filled(texts: pl.Series) -> pl.Series:
@@ -27,30 +30,38 @@ def _filled(texts: pl.Series) -> pl.Series:
 
 
 def _from_table(table: Table, column: str | None, id: str | None) -> Texts:
-    names = [name for name in table.schema if name != id]
+    table = table.aligned(filter(None, [column, id]))
+    names = [name for name in table.schema if name != id and name not in table.incidental]
     if column is None and len(names) != 1:
         raise SeqpressError(
             f"Say which column holds the text with text= (--text): {listing(names)}."
         )
     column = column or names[0]
     rows = table.collect([column, id] if id else [column])
-    return Texts(_filled(rows[column]), check_ids(rows[id], rows[ROW]) if id else None)
+    return Texts(
+        _filled(rows[column]), check_ids(rows[id], rows[ROW], table).to_frame() if id else None
+    )
 
 
-def read_texts(data: Any, column: str | None, id: str | None) -> Texts:
+def _names_files(text: str) -> bool:
+    is_file = os.path.exists(text)  # noqa: PTH110 (Path.exists raises on a long text)
+    return is_file or text == STANDARD_INPUT or suffix(text)[1:].isalnum()
+
+
+def read_texts(data: Any, column: str | None, id: str | None, dialect: Dialect, log: Log) -> Texts:
     sources = data if isinstance(data, list) and data and isinstance(data[0], Path) else [data]
-    if all(is_path(source) and str(source).lower().endswith(".txt") for source in sources):
-        contents = filter(None, map(read_text, sources))
-        lines = [line for text in contents for line in text.removesuffix("\n").split("\n")]
-        return Texts(pl.Series(lines, dtype=pl.String))
-    if (
-        isinstance(data, str)
-        and not Path(data[:200]).suffix[1:].isalnum()
-        and not Path(data[:200]).is_dir()
+    if all(
+        is_path(x) and (suffix(x) == ".txt" or (str(x) == STANDARD_INPUT and not column))
+        for x in sources
     ):
+        lines = "".join(read_text(source, dialect.encoding) for source in sources).split("\n")[:-1]
+        return Texts(pl.Series(lines, dtype=pl.String))
+    if isinstance(data, str) and not _names_files(data):
         raise SeqpressError(f"There is no file {listing([data])}. For one text, pass [text].")
     # A list of strings is always texts, even if they look like file names.
-    if not (isinstance(data, list | tuple) and sources is not data) and (table := open_table(data)):
+    if not (isinstance(data, list | tuple) and sources is not data) and (
+        table := open_table(data, dialect, log)
+    ):
         return _from_table(table, column, id)
     if isinstance(data, pl.Series):
         return Texts(_filled(data))

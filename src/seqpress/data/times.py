@@ -2,13 +2,16 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from seqpress.data.readers import refuse
+from seqpress.data.numbers import as_numbers
+from seqpress.data.table import Table
 from seqpress.errors import SeqpressError
 
 SECOND = 1_000_000
@@ -17,49 +20,88 @@ UNITS = (*PER_SECOND, "date", "step")
 PLAUSIBLE = 631_152_000, 4_102_444_800  # Unix seconds from 1990 to 2100
 DURATIONS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 ZONED = r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
+FOUR_DIGIT_YEAR = r"^\d{4}-|^(\d\d?|[A-Za-z]+)[- ](\d\d?|[A-Za-z]+),?[- ]\d{4}"
+UNAMBIGUOUS = "%Y-%m-%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"
+CLOCKS = " %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p"
 
 
-def _from_text(text: pl.Series, rows: pl.Series) -> pl.Series:
+def _parse(spellings: pl.Series, dates: Sequence[str], zoned: bool) -> pl.Series:
+    """Null where no pattern fits. Each is tried on what the ones before have left."""
+    zone = "%#z" if zoned else ""
+    parsed = pl.Series([None], dtype=pl.Datetime("us", "UTC" if zoned else None)).new_from_index(
+        0, len(spellings)
+    )
+    for clock, date in product(CLOCKS, dates):
+        if parsed.has_nulls() and (clock or not zoned):
+            left = spellings.set(parsed.is_not_null(), None)
+            parsed = parsed.fill_null(
+                left.str.to_datetime(date + clock + zone, time_unit="us", strict=False)
+            )
+    return parsed
+
+
+def _from_text(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     text = text.str.strip_chars()
-    for dtype in (pl.Int64, pl.Float64):
-        if text.head(1).cast(dtype, strict=False).is_not_null().all():
-            numbers = text.cast(dtype, strict=False)
-            if not numbers.has_nulls():
-                return numbers
-    advice = "Write times as 2024-01-31, as 2024-01-31 18:30:00 (year first), or as numbers."
-    if text.head(1).cast(pl.Float64, strict=False).is_not_null().all():
-        refuse(numbers.is_null(), text, rows, "is not a number", advice)
+    if text.head(1).str.contains(r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$").all():
+        integers = text.cast(pl.Int64, strict=False)
+        if not integers.has_nulls():
+            return integers
+        return pl.Series(text.name, as_numbers(text, rows, table))
 
     # Logs repeat their times, so each spelling is parsed once.
     spellings = text.unique()
-    plain = spellings.str.replace(r"^(\d{4})[/.](\d\d?)[/.]", "${1}-${2}-")
-    plain = plain.str.replace(" ?UTC$", "Z").str.replace("T", " ", literal=True)
-    zoned = plain.str.contains(ZONED)
-    zone = "%#z" if zoned.any() else ""
-    patterns = [f"%Y-%m-%d %H:%M:%S%.f{zone}", f"%Y-%m-%d %H:%M{zone}", *["%Y-%m-%d"] * (not zone)]
-    year_first = pl.when(pl.first().str.contains(r"^\d{4}-")).then(pl.first())
-    tries = [year_first.str.to_datetime(p, time_unit="us", strict=False) for p in patterns]
-    parsed = plain.to_frame().select(pl.coalesce(tries)).to_series()
-    if zone and not zoned.all():
-        lacking = text.is_in(spellings.filter(~zoned).implode())
-        refuse(lacking, text, rows, "has no time zone", "Give every time a zone, or none.")
+    plain = spellings.str.replace(r"^(\d{1,4})[/.年](\d\d?)[/.月](\d+)日?", "${1}-${2}-${3}")
+    plain = plain.str.replace(" ?UTC$", "Z").str.replace(r"(\d)T(\d)", "${1} ${2}")
+    plain = plain.set(~plain.str.contains(FOUR_DIGIT_YEAR), None)
+    zoned = plain.str.contains(ZONED).fill_null(False)
+
+    def rows_with(mask: pl.Series) -> pl.Series:
+        return text.is_in(spellings.filter(mask).implode())
+
+    if zoned.any() and not zoned.all():
+        lacking = rows_with(~zoned & plain.is_not_null())
+        table.refuse(lacking, text, rows, "has no time zone", "Give every time a zone, or none.")
+    year_last = plain.str.contains(r"^\d\d?-\d").fill_null(False)
+    parsed = _parse(plain.set(year_last, None), UNAMBIGUOUS, zoned.any())
+    if year_last.any():
+        stated = table.dialect.day_first
+        orders = [
+            x for first, x in ((True, "%d-%m-%Y"), (False, "%m-%d-%Y")) if stated in (None, first)
+        ]
+        readings = sorted(
+            (_parse(plain.set(~year_last, None), [x], zoned.any()) for x in orders),
+            key=pl.Series.null_count,
+        )
+        if readings[0].null_count() == readings[-1].null_count():
+            differing = rows_with((readings[0] != readings[-1]).fill_null(False))
+            table.refuse(
+                differing,
+                text,
+                rows,
+                "reads as two different dates",
+                "Pass --day-first or --month-first.",
+            )
+        parsed = parsed.fill_null(readings[0])
     times = text.replace_strict(spellings, parsed, return_dtype=parsed.dtype)
-    refuse(times.is_null(), text, rows, "is not a time", advice)
+    advice = "Write times as 2024-01-31, as 2024-01-31 18:30:00, or as numbers."
+    table.refuse(times.is_null(), text, rows, "is not a time", advice)
     return times
 
 
-def typed_times(column: pl.Series, rows: pl.Series) -> pl.Series:
+def typed_times(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     """A Datetime or a numeric column, which sorts as the times do."""
     column = column.fill_nan(None) if column.dtype.is_float() else column
-    refuse(column.is_null(), column, rows, "is empty", "Give those rows a time, or remove them.")
+    table.refuse(
+        column.is_null(), column, rows, "is empty", "Give those rows a time, or remove them."
+    )
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        column = _from_text(column.cast(pl.String), rows)
+        column = _from_text(column.cast(pl.String), rows, table)
     if column.dtype == pl.Date:
         return column.cast(pl.Datetime("us"))
     if column.dtype in (pl.Duration, pl.Time):
         return column.cast(pl.Duration("ns")).dt.total_seconds(fractional=True)
     if column.dtype.is_float():
-        refuse(~column.is_finite(), column, rows, "is not finite", "Correct those rows.")
+        table.refuse(~column.is_finite(), column, rows, "is not finite", "Correct those rows.")
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Datetime, pl.Null)):
         raise SeqpressError(f'Column "{column.name}" holds {column.dtype}, not times or numbers.')
     return column
@@ -139,7 +181,7 @@ class TimeReading:
         elif isinstance(value, dt.datetime) and value.tzinfo:
             value = value.astimezone(dt.UTC)
         try:
-            column = typed_times(pl.Series("as_of", [value]), pl.Series([1]))
+            column = typed_times(pl.Series("as_of", [value]), pl.Series([1]), Table())
         except (SeqpressError, TypeError) as error:
             expected = "a date such as 2024-06-01" if self.calendar else "a number"
             raise SeqpressError(

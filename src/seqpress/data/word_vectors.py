@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from safetensors import SafetensorError, safe_open
 
-from seqpress.data.readers import is_path, read_text
+from seqpress.data.files import read_text
+from seqpress.data.readers import is_path
 from seqpress.data.tokens import Tokens
 from seqpress.errors import SeqpressError
 

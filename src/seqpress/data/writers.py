@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from seqpress.data.readers import find_files
+from seqpress.data.files import find_files
 from seqpress.errors import SeqpressError, listing
 from seqpress.storage import check_replaceable, replacing
 

@@ -1,10 +1,14 @@
 """What every estimator shares: budgets, seeds, devices, column names and the model file."""
 
+import copy
 import datetime as dt
+import json
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,9 +20,22 @@ from sklearn.utils.validation import check_is_fitted
 from seqpress import storage
 from seqpress.data import results
 from seqpress.data.readers import open_table
+from seqpress.data.table import Dialect
 from seqpress.errors import SeqpressError, listing
+from seqpress.estimators import parameters
 from seqpress.estimators.reporting import log
+from seqpress.estimators.session import Session
 from seqpress.model.training import Plan
+
+# These describe one machine, run or input file, so a model file does not keep them.
+LOCAL = {
+    "device",
+    "verbose",
+    "checkpoint",
+    "checkpoint_seconds",
+    "resume",
+    *(x.name for x in fields(Dialect)),
+}
 
 _global_generator = threading.Lock()
 
@@ -109,6 +126,55 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             self.patience,
         )  # fmt: skip
 
+    @property
+    def _dialect(self) -> Dialect:
+        return Dialect(*(getattr(self, field.name, None) for field in fields(Dialect)))
+
+    def _stored_parameters(self) -> dict[str, Any]:
+        return {k: _storable(v) for k, v in self.get_params().items() if k not in LOCAL}
+
+    def _train(self, fitting: Any, steps: int, **learned: Any) -> None:
+        """Run a fit. Only when it is over do the network and `learned` become this estimator's."""
+
+        def fingerprint() -> str:
+            arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
+            return storage.digest(json.dumps(self._stored_parameters()), arrays)
+
+        def checkpoint(session: Session) -> None:
+            twin = copy.copy(self)
+            twin.__dict__.update(learned, network_=fitting.snapshot(), history_=session.history)
+            progress = {"fingerprint": fingerprint(), "stages": session.stages}
+            storage.write(self.checkpoint, twin._content() | {"progress": progress})
+
+        session = Session(self.verbose, self.checkpoint and checkpoint, self.checkpoint_seconds)
+        if self.resume and self.checkpoint and Path(self.checkpoint).expanduser().exists():
+            content = storage.read(self.checkpoint)
+            if content.get("progress", {}).get("fingerprint") != fingerprint():
+                raise SeqpressError(
+                    f"{self.checkpoint} is not a checkpoint of this data and these settings. "
+                    "Repeat the first command, or fit without resume."
+                )
+            session.continue_from(content["progress"]["stages"], content["history"])
+            self._log(f"Resuming from {self.checkpoint}.")
+        elif self.resume:
+            self._log("There is no checkpoint to resume from, so the fit starts afresh.")
+        with session:
+            fitting.run(self._plan(steps), resolve_device(self.device), session)
+            self.__dict__.update(learned, network_=fitting.model, history_=session.history)
+        if session.signal:
+            self._log("Interrupted: the model is the best so far.")
+            if self.checkpoint:
+                checkpoint(session)
+        session.pass_on_signal()
+
+    def _check(self) -> None:
+        parameters.check(self.get_params())
+        resolve_device(self.device)
+        if self.resume and not self.checkpoint:
+            raise SeqpressError("resume needs checkpoint, the file to continue from.")
+        if self.checkpoint:
+            storage.check_replaceable(self.checkpoint)
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the vector's columns, each starting with `prefix`."""
         check_is_fitted(self)
@@ -127,14 +193,14 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
         return pl.DataFrame(vectors, list(self.get_feature_names_out()), orient="row")
 
-    def _scores_in_order(self, scores: np.ndarray, ids: pl.Series | None, data: Any) -> Any:
-        if ids is None:
+    def _scores(self, scores: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
+        if keys is None:
             return scores
-        return results.like(results.keyed(ids.to_frame(), pl.DataFrame({"score": scores})), data)
+        return results.like(results.keyed(keys, pl.DataFrame({"score": scores})), data)
 
-    def _vectors_in_order(self, vectors: np.ndarray, ids: pl.Series | None, data: Any) -> Any:
-        if ids is not None:
-            return results.like(results.keyed(ids.to_frame(), self._frame(vectors)), data)
+    def _shaped(self, vectors: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
+        if keys is not None:
+            return results.like(results.keyed(keys, self._frame(vectors)), data)
         container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
         if container != "pandas":
             return vectors if container == "default" else self._frame(vectors)
@@ -158,8 +224,13 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to one file. A failure leaves an earlier file as it was."""
         check_is_fitted(self)
-        local = ("device", "verbose")
-        parameters = {k: _storable(v) for k, v in self.get_params().items() if k not in local}
-        content = {"estimator": type(self).__name__, "parameters": parameters}
-        content |= {"history": self.history_, "state": self._state()}
-        storage.write(path, content | {"weights": _weights(self.network_)})
+        storage.write(path, self._content())
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "estimator": type(self).__name__,
+            "parameters": self._stored_parameters(),
+            "history": self.history_,
+            "state": self._state(),
+            "weights": _weights(self.network_),
+        }

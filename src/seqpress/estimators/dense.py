@@ -1,6 +1,7 @@
 """The estimator for flat rows."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -11,20 +12,20 @@ import torch
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from seqpress.data import flat, results, sampling
+from seqpress.data.columns import Sorting
 from seqpress.data.flat import Columns, Rows
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Roles
+from seqpress.data.table import silent
 from seqpress.errors import SeqpressError
-from seqpress.estimators import parameters
-from seqpress.estimators.base import Autoencoder, resolve_device, seeded
+from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import Names, names
-from seqpress.estimators.reporting import Reporter
 from seqpress.model.dense import DenseArchitecture, DenseModel
 from seqpress.model.dense_fitting import DenseFitting
 
 STEPS, EPOCHS, FEWEST_STEPS = 8000, 150, 300  # small data gets a smaller default budget
 FITTED_ROWS, FITTED_VALUES, VALIDATED = 1_000_000, 2**28, 2048
-CHUNK_VALUES = 2**21
+CHUNK_VALUES, INPUT_LIMIT = 2**21, 200_000
 CLASSIC: dict[str, Any] = {"hidden": (), "code_activation": "sigmoid", "loss": "cross_entropy"}
 
 
@@ -33,6 +34,8 @@ class DenseAutoencoder(Autoencoder):
 
     Results follow the input's order. docs/dense.md describes every parameter.
     """
+
+    columns_: Columns
 
     def __init__(
         self,
@@ -53,6 +56,10 @@ class DenseAutoencoder(Autoencoder):
         fields: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        numeric: Names = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        header: bool | None = None,
         optimizer: str = "adam",
         learning_rate: float = 0.005,
         weight_decay: float = 0.05,
@@ -64,6 +71,9 @@ class DenseAutoencoder(Autoencoder):
         validation_fraction: float = 0.1,
         validate_every: int = 250,
         patience: int | None = 8,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_seconds: float = 60.0,
+        resume: bool = False,
         prefix: str = "dense_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -84,16 +94,24 @@ class DenseAutoencoder(Autoencoder):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
-        parameters.check(self.get_params())
-        device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
-        rows, numbers, order, is_table = self._examine(X)
-        ids = pl.Series(np.arange(len(rows.numbers))) if rows.ids is None else rows.ids
+        self._fit(X, validation)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
+        """`fit`, then `transform`, reading `X` once."""
+        return self._shaped(*self._apply(self._fit(X, validation), DenseModel.vectors), X)
+
+    def _fit(self, data: Any, validation: Any) -> Rows:
+        self._check()
+        rng = np.random.default_rng(self.random_state)
+        whole, sorting, order, is_table = self._examine(data)
+        ids = pl.Series(np.arange(len(whole.numbers))) if whole.ids is None else whole.ids
         most = min(FITTED_ROWS, FITTED_VALUES // len(order))
         chosen = sampling.choose(ids, np.ones(len(ids), int), most)
-        rows = rows.take(chosen)
-        columns = Columns.fit(rows, numbers, order, self.scale, is_table)
+        rows = whole.take(chosen)
+        columns = Columns.fit(rows, sorting, order, self.scale, is_table)
         self._log(f"Fitting on {len(chosen):,} of {len(ids):,} rows.\n{columns.describe()}")
-        codes, values = columns.encode(rows, lambda _: None)
+        codes, values = columns.encode(rows, silent)
         shape = self._architecture(columns, values)
         split = sampling.split(ids.gather(chosen), self.validation_fraction, VALIDATED)
         if validation is not None:
@@ -104,17 +122,14 @@ class DenseAutoencoder(Autoencoder):
             )
 
         with seeded(int(rng.integers(2**63))):
-            network = DenseModel(shape).to(device)
-        gaussian, budget = (
-            self.noise_kind == "gaussian",
-            EPOCHS * math.ceil(split / self.batch_size),
+            network = DenseModel(shape)
+        gaussian = self.noise_kind == "gaussian"
+        fitting = DenseFitting(
+            network, codes, values, split, self.noise, gaussian, self.sparsity, self.greedy, rng
         )
-        plan = self._plan(min(max(budget, FEWEST_STEPS), STEPS))
-        fitting = DenseFitting(network, codes, values, split, self.noise, gaussian, self.sparsity)
-        with Reporter(self.verbose) as reporter:
-            fitting.run(plan, self.greedy, rng, reporter)
-        self.columns_, self.network_, self.history_ = columns, network, reporter.history
-        return self
+        budget = EPOCHS * math.ceil(split / self.batch_size)
+        self._train(fitting, min(max(budget, FEWEST_STEPS), STEPS), columns_=columns)
+        return whole
 
     @property
     def n_features_in_(self) -> int:
@@ -128,7 +143,7 @@ class DenseAutoencoder(Autoencoder):
 
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        return self._vectors_in_order(*self._apply(X, DenseModel.vectors), X)
+        return self._shaped(*self._apply(X, DenseModel.vectors), X)
 
     def inverse_transform(self, vectors: Any) -> Any:
         """Rows in the input's own units and categories: a matrix, or a table."""
@@ -144,14 +159,14 @@ class DenseAutoencoder(Autoencoder):
 
     def reconstruct(self, X: Any) -> Any:
         """Each row as it is decoded from its own vector."""
-        vectors, ids = self._apply(X, DenseModel.vectors)
+        vectors, keys = self._apply(X, DenseModel.vectors)
         rows = self.inverse_transform(vectors)
-        rows = results.like(rows if ids is None else results.keyed(ids.to_frame(), rows), X)
+        rows = results.like(rows if keys is None else results.keyed(keys, rows), X)
         return rows.set_axis(X.index) if hasattr(rows, "iloc") else rows
 
     def anomaly_score(self, X: Any) -> Any:
         """Each row's mean reconstruction loss per field; higher is stranger."""
-        return self._scores_in_order(*self._apply(X, DenseModel.strangeness), X)
+        return self._scores(*self._apply(X, DenseModel.strangeness), X)
 
     def prepare(self, X: Any) -> np.ndarray:
         """What `to_torch` takes: numbers with gaps filled, missing flags, one-hot categories."""
@@ -189,6 +204,11 @@ class DenseAutoencoder(Autoencoder):
             np.flatnonzero(np.isnan(values).any(0)).tolist(), [], self.tied, self.activation,
             self.code_activation, self.loss == "cross_entropy",
         )  # fmt: skip
+        if shape.inputs > INPUT_LIMIT:
+            raise SeqpressError(
+                f"The rows make {shape.inputs:,} inputs (one per number, and one per category), "
+                f"and the limit is {INPUT_LIMIT:,}."
+            )
         widest = min(max(4 * shape.inputs, 64), 512)
         hidden = (
             [max(x, self.dim) for x in (widest, widest // 2)]
@@ -201,36 +221,29 @@ class DenseAutoencoder(Autoencoder):
         kinds = [np.float64, np.float32]
         return Rows(check_array(data, dtype=kinds, ensure_all_finite="allow-nan"), pl.DataFrame())
 
-    def _examine(self, data: Any) -> tuple[Rows, list[str], list[str], bool]:
-        """At fit: the rows, the names of their numbers and of all fields, and if it is a table."""
-        roles = Roles(
-            self.id, [], self.label, self.fields and names(self.fields), names(self.ignore)
-        )
-        if (table := open_table(data := open_array(data))) is None:
-            if any([self.id, self.label, self.fields, self.ignore, self.categorical]):
-                raise SeqpressError("A matrix has no named columns: pass a table, or name none.")
-            rows = self._matrix(data)
-            numbers = [f"x{i}" for i in range(rows.numbers.shape[1])]
-            return rows, numbers, numbers, False
-        frame, categories, numbers = flat.split_columns(table, roles, names(self.categorical))
-        order = [name for name in frame.columns if name in {*categories, *numbers}]
-        return (
-            flat.to_rows(frame, categories, numbers, self.id, table.separator),
-            numbers,
-            order,
-            True,
-        )
+    def _examine(self, data: Any) -> tuple[Rows, Sorting, list[str], bool]:
+        """At fit: the rows, what their columns are, the fields' order, and if it is a table."""
+        fields = None if self.fields is None else names(self.fields)
+        listed = map(names, (self.ignore, self.categorical, self.numeric))
+        roles = Roles(self.id, [], self.label, fields, *listed)  # type: ignore[arg-type]
+        if table := open_table(data := open_array(data), self._dialect, self._log):
+            return *flat.examine(table, roles), True
+        if roles.named:
+            raise SeqpressError("A matrix has no named columns: pass a table, or name none.")
+        rows = self._matrix(data)
+        numbers = [f"x{i}" for i in range(rows.numbers.shape[1])]
+        return rows, Sorting([], numbers, {}), numbers, False
 
     def _read(self, data: Any, columns: Columns) -> Rows:
-        table = open_table(data := open_array(data))
-        if table and (columns.is_table or table.files):
-            frame = table.collect(
-                names(self.id) + (columns.order if columns.is_table else table.schema.names())
-            )
-            if columns.is_table:
-                categories = [field.name for field in columns.categories]
-                return flat.to_rows(frame, categories, columns.numbers, self.id, table.separator)
-            data = flat.to_rows(frame, [], table.schema.names(), None, table.separator).numbers
+        if isinstance(data, Rows):
+            return data
+        table = open_table(data := open_array(data), self._dialect, self._log)
+        if table and columns.is_table:
+            categories = [field.name for field in columns.categories]
+            return flat.read_rows(table, categories, columns.numbers, self.id)
+        if table:
+            numbers = [name for name in table.schema if name not in table.incidental]
+            data = flat.read_rows(table, [], numbers, None).numbers
         if columns.categories:
             raise SeqpressError("The model has category fields, so it needs a table, not a matrix.")
         rows = self._matrix(data)
@@ -247,13 +260,13 @@ class DenseAutoencoder(Autoencoder):
 
     def _apply(
         self, data: Any, method: Callable[..., torch.Tensor]
-    ) -> tuple[np.ndarray, pl.Series | None]:
+    ) -> tuple[np.ndarray, pl.DataFrame | None]:
         check_is_fitted(self)
         rows, network, size = self._read(data, self.columns_), self._network(), self._chunk()
         codes, values = self.columns_.encode(rows, self._log)
         starts = range(0, max(len(codes), 1), size)
         parts = [method(network, codes[at : at + size], values[at : at + size]) for at in starts]
-        return torch.cat(parts).numpy(), rows.ids
+        return torch.cat(parts).numpy(), None if rows.ids is None else rows.ids.to_frame()
 
     def _inputs(self, data: Any) -> np.ndarray:
         """The network's own inputs."""

@@ -34,6 +34,14 @@ def _optional(rule: Rule) -> Rule:
     return lambda x: x is None or rule[0](x), rule[1]
 
 
+def _is_encoding(name: Any) -> bool:
+    try:
+        "a".encode(name)
+    except (LookupError, TypeError):
+        return False
+    return True
+
+
 def names(value: Any) -> list[str]:
     """One column name, several or none, as a list."""
     return [] if value is None else [value] if isinstance(value, str) else list(value)
@@ -50,14 +58,15 @@ POSITIVE = _real(lambda x: x > 0, "a number above 0")
 SHARE = _real(lambda x: 0 <= x < 1, "a number from 0 to below 1")
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("id", "label", "text"), _optional(NAME)),
-    **dict.fromkeys(("time", "fields", "ignore", "categorical"), NAMES),
+    **dict.fromkeys(("id", "label", "text", "length"), _optional(NAME)),
+    **dict.fromkeys(("time", "fields", "ignore", "categorical", "numeric", "sequence"), NAMES),
     **dict.fromkeys(
         (
             "wide",
             "bidirectional",
             "profile",
             "tied",
+            "resume",
             "greedy",
             "share_weights",
             "freeze_word_vectors",
@@ -77,12 +86,18 @@ RULES: dict[str, Rule] = {
     "filters": _whole(0, 8192),
     "decoder_dropout": _real(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
     "learning_rate": POSITIVE,
-    **dict.fromkeys(("weight_decay", "sparsity"), _real(lambda x: x >= 0, "a number from 0")),
+    **dict.fromkeys(
+        ("weight_decay", "sparsity", "checkpoint_seconds"),
+        _real(lambda x: x >= 0, "a number from 0"),
+    ),
     "optimizer": _one_of("adam", "sgd"),
     "kind": _one_of("auto", "events", "series"),
     "vector": _one_of("pooled", "cell"),
     "time_unit": _optional(_one_of(*UNITS)),
     "prefix": NAME,
+    **dict.fromkeys(("day_first", "header"), _optional(FLAG)),
+    "decimal": _optional(_one_of(".", ",")),
+    "encoding": _optional((_is_encoding, "a text encoding, such as gbk or utf-16")),
     "hidden": _optional(
         (
             lambda x: hasattr(x, "__len__") and len(x) <= 16 and all(map(WIDTH[0], x)),

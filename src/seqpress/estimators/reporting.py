@@ -38,9 +38,9 @@ class Reporter:
             self._bar.start()
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, *details: object) -> None:
         if self._bar:
-            if kind is None:
+            if details[0] is None:
                 self.advanced(1.0)
             self._bar.stop()
 
@@ -54,7 +54,7 @@ class Reporter:
         losses = f"step {record.step}: {trained}validation loss {record.validation_loss:.4f}"
         log(f"{record.stage} {losses}", self.verbose and not self._bar)
         if self._bar:
-            if record.step == 0:
+            if record.step == 0 or not self._bar.task_ids:
                 self.advanced(1.0)  # the stage before may have stopped early
                 self._bar.add_task(record.stage, total=1.0, losses="")
             self._bar.update(self._bar.task_ids[-1], losses=losses)

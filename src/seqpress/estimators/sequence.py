@@ -1,11 +1,11 @@
 """The estimator for event logs and numeric series."""
 
+import os
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 import torch
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,11 +13,10 @@ from seqpress.data import items, results, sampling
 from seqpress.data.roles import Request, Roles
 from seqpress.data.schema import Encoded, Schema
 from seqpress.data.selection import Selection, Selector
+from seqpress.data.table import silent
 from seqpress.errors import SeqpressError
-from seqpress.estimators import parameters
-from seqpress.estimators.base import Autoencoder, resolve_device, seeded
+from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import Names, names
-from seqpress.estimators.reporting import Reporter
 from seqpress.model.architecture import Architecture
 from seqpress.model.fitting import Fitting
 from seqpress.model.sequence import SequenceModel, passes
@@ -44,6 +43,8 @@ class SequenceAutoencoder(Autoencoder):
     the model's own. `lengths` gives the real steps in each row of a padded array.
     """
 
+    schema_: Schema
+
     def __init__(
         self,
         id: str | None = None,
@@ -54,12 +55,19 @@ class SequenceAutoencoder(Autoencoder):
         fields: Names = None,
         ignore: Names = None,
         categorical: Names = None,
+        numeric: Names = None,
+        sequence: Names = None,
+        length: str | None = None,
         kind: str = "auto",
         wide: bool = False,
         window: int | None = None,
         stride: int | None = None,
         lookback: str | timedelta | float | None = None,
         time_unit: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        header: bool | None = None,
         hidden_size: int | None = None,
         layers: int = 1,
         bidirectional: bool = False,
@@ -80,6 +88,9 @@ class SequenceAutoencoder(Autoencoder):
         validation_fraction: float = 0.1,
         validate_every: int = 35,
         patience: int | None = 3,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_seconds: float = 60.0,
+        resume: bool = False,
         prefix: str = "seq_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -116,14 +127,11 @@ class SequenceAutoencoder(Autoencoder):
     def inverse_transform(self, vectors: Any, *, lengths: Any = None) -> Any:
         """Decode sequences from vectors alone, at their predicted lengths or at the given ones."""
         codes, keys = self._read_vectors(vectors)
-        lengths = (
-            self.network_.lengths(codes)
-            if lengths is None
-            else items.check_lengths(lengths, len(codes))
-        )
-        decoded = concatenate(
-            [self.network_.decode(codes[part], lengths[part]) for part in passes(lengths)]
-        )
+        network = self._network()
+        if lengths is None:
+            lengths = network.lengths(codes)
+        lengths = items.check_lengths(lengths, len(codes))
+        decoded = concatenate([network.decode(codes[x], lengths[x]) for x in passes(lengths)])
         return results.like(results.sequences(self.schema_, decoded, keys), vectors)
 
     def reconstruct(
@@ -142,14 +150,9 @@ class SequenceAutoencoder(Autoencoder):
     ) -> Any:
         """The decoder's mean loss per event, given the entity's vector; higher is stranger."""
         found = self._select(Request(X, as_of, lookback, lengths))
-        scores = np.concatenate(
-            [self.network_.strangeness(x) for x in self._batches(self._encode(found))]
-        )
-        return (
-            results.like(results.keyed(found.histories.keys, pl.DataFrame({"score": scores})), X)
-            if found.keyed
-            else scores
-        )
+        batches = self._batches(self._encode(found))
+        scores = np.concatenate([self.network_.strangeness(x) for x in batches])
+        return self._scores(scores, found.keys, X)
 
     def describe(self) -> str:
         """Which column was taken as what."""
@@ -167,8 +170,9 @@ class SequenceAutoencoder(Autoencoder):
             raise SeqpressError(f'"{self.id}" cannot be both the id and the time.')
         fields = None if self.fields is None else names(self.fields)
         return Roles(
-            self.id, names(self.time), self.label, fields, names(self.ignore), bool(self.wide),
-            self.window, self.stride, self.time_unit,
+            self.id, names(self.time), self.label, fields, names(self.ignore),
+            names(self.categorical), names(self.numeric), names(self.sequence), self.length,
+            bool(self.wide), self.window, self.stride, self.time_unit,
         )  # fmt: skip
 
     def _architecture(self) -> Architecture:
@@ -185,44 +189,36 @@ class SequenceAutoencoder(Autoencoder):
         )  # fmt: skip
 
     def _fit(self, request: Request, validation: Any) -> Selection:
-        parameters.check(self.get_params())
-        roles, shape, device = self._roles(), self._architecture(), resolve_device(self.device)
+        self._check()
+        roles, shape = self._roles(), self._architecture()
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
-        found = Selector(roles, self._log)(request)
+        found = Selector(roles, self._dialect, self._log)(request)
         sample = sampling.sample(found)
-        schema = Schema.fit(sample, roles, names(self.categorical), self.kind)
-        data = schema.encode(sample, lambda _: None).batch(slice(None))
+        schema = Schema.fit(sample, self.kind)
+        data = schema.encode(sample, silent).batch(slice(None))
         sequences = f"{len(data):,} of {len(found.histories):,} sequences"
         self._log(f"Fitting on {len(data.codes):,} events in {sequences}.")
         self._log(schema.describe())
-        own, split = (
-            len(data),
-            sampling.split(sample.histories.keys.to_series(), self.validation_fraction),
-        )
+        own, ids = len(data), sample.histories.keys.to_series()
+        split = sampling.split(ids, self.validation_fraction)
         if validation is not None:
-            selector = Selector(roles, self._log, schema.fields.order, schema.clock)
-            held_out = sampling.sample(
-                selector(Request(validation, request.as_of)), sampling.VALIDATED
-            )
-            data, split = (
-                concatenate([data, schema.encode(held_out, self._log).batch(slice(None))]),
-                own,
-            )
+            held_out = self._selector(schema)(Request(validation, request.as_of))
+            encoded = schema.encode(sampling.sample(held_out, sampling.VALIDATED), self._log)
+            data, split = concatenate([data, encoded.batch(slice(None))]), own
 
         rng = np.random.default_rng(self.random_state)
-        with Reporter(self.verbose) as reporter:
-            with seeded(int(rng.integers(2**63))):
-                network = SequenceModel(schema.layout, shape)
-                fitting = Fitting(network, data, split, own, rng, reporter)
-            fitting.run(self._plan(STEPS), device)
-        self.schema_, self.network_, self.history_ = schema, network, reporter.history
+        with seeded(int(rng.integers(2**63))):
+            fitting = Fitting(SequenceModel(schema.layout, shape), data, split, own, rng)
+        self._train(fitting, STEPS, schema_=schema)
         return found
+
+    def _selector(self, schema: Schema) -> Selector:
+        return Selector(schema.roles, self._dialect, self._log, schema.fields.order, schema.clock)
 
     def _select(self, request: Request) -> Selection:
         check_is_fitted(self)
-        schema = self.schema_
-        return Selector(schema.roles, self._log, schema.fields.order, schema.clock)(request)
+        return self._selector(self.schema_)(request)
 
     def _encode(self, found: Selection) -> Encoded:
         self._network()
@@ -233,12 +229,9 @@ class SequenceAutoencoder(Autoencoder):
         return map(encoded.batch, passes(encoded.histories.lengths))
 
     def _vectors(self, found: Selection, data: Any) -> Any:
-        vectors = torch.cat(
-            [self.network_.encode(x) for x in self._batches(self._encode(found))]
-        ).numpy()
-        if found.keyed:
-            return results.like(results.keyed(found.histories.keys, self._frame(vectors)), data)
-        return self._vectors_in_order(vectors, None, data)
+        batches = self._batches(self._encode(found))
+        vectors = torch.cat([self.network_.encode(x) for x in batches]).numpy()
+        return self._shaped(vectors, found.keys, data)
 
     def _column_names(self) -> list[str]:
         return self.network_.column_names([field.name for field in self.schema_.fields.numbers])

@@ -21,7 +21,7 @@ from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import resolve_device
 from seqpress.estimators.dense import DenseAutoencoder
-from seqpress.estimators.reporting import Reporter
+from seqpress.estimators.session import Session
 from seqpress.model.layers import dropout
 from seqpress.model.training import Plan, train_on_split
 
@@ -110,7 +110,7 @@ class FineTuned(BaseEstimator):
             every,
             None,
         )
-        with Reporter(self.verbose) as reporter:
+        with Session(self.verbose) as reporter:
             train_on_split(
                 "fine-tuning",
                 network,
@@ -126,6 +126,7 @@ class FineTuned(BaseEstimator):
             network.cpu().double(),
             reporter.history,
         )
+        reporter.pass_on_signal()
         return self
 
     @torch.no_grad()

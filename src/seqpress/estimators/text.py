@@ -1,5 +1,6 @@
 """The estimator for short texts."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
@@ -15,8 +16,7 @@ from seqpress.data.tokens import Tokens
 from seqpress.data.word_vectors import read_word_vectors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
-from seqpress.estimators.base import Autoencoder, resolve_device, seeded
-from seqpress.estimators.reporting import Reporter
+from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.model.lstm import CELL, LAST
 from seqpress.model.sequence import passes
 from seqpress.model.text import TextArchitecture, TextFitting, TextModel
@@ -41,12 +41,15 @@ class TextAutoencoder(Autoencoder):
     column. Results follow its order. docs/text.md describes every parameter.
     """
 
+    tokens_: Tokens
+
     def __init__(
         self,
         text: str | None = None,
         id: str | None = None,
         *,
         dim: int = 256,
+        encoding: str | None = None,
         vocabulary_size: int = 30_000,
         min_frequency: int = 2,
         word_vectors: Any = None,
@@ -69,6 +72,9 @@ class TextAutoencoder(Autoencoder):
         validation_fraction: float = 0.05,
         validate_every: int = 200,
         patience: int | None = 5,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_seconds: float = 60.0,
+        resume: bool = False,
         prefix: str = "text_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -78,9 +84,17 @@ class TextAutoencoder(Autoencoder):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
-        parameters.check(self.get_params())
-        device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
-        texts = self._sample(X, sampling.SEQUENCES)
+        return self._fit(self._read(X), validation)
+
+    def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
+        """`fit`, then `transform`, reading `X` once."""
+        found = self._read(X)
+        return self._fit(found, validation)._vectors(found, X)
+
+    def _fit(self, found: Texts, validation: Any) -> Self:
+        self._check()
+        rng = np.random.default_rng(self.random_state)
+        texts = self._sample(found, sampling.SEQUENCES)
         pretrained = None if self.word_vectors is None else read_word_vectors(self.word_vectors)
         known = pretrained.words if pretrained else []
         tokens = pretrained and pretrained.tokens
@@ -90,7 +104,7 @@ class TextAutoencoder(Autoencoder):
         self._log(tokens.describe(self.text))
         own, split = len(data), sampling.split(tokens.joined(texts), self.validation_fraction)
         if validation is not None:
-            held_out = tokens.encode(self._sample(validation, sampling.VALIDATED))
+            held_out = tokens.encode(self._sample(self._read(validation), sampling.VALIDATED))
             data, split = concatenate([data, held_out]), own
 
         shape = TextArchitecture(
@@ -100,22 +114,22 @@ class TextAutoencoder(Autoencoder):
             shared=self.share_weights, pretrained=bool(pretrained),
             frozen=bool(pretrained) and self.freeze_word_vectors,
         )  # fmt: skip
-        with Reporter(self.verbose) as reporter:
-            with seeded(int(rng.integers(2**63))):
-                network = TextModel(_layout(tokens), shape)
-                fitting = TextFitting(network, data, split, own, rng, reporter)
-            if pretrained:
-                network.start_from(pretrained.rows_for(tokens, data.codes))
-            network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
-            fitting.run(self._plan(STEPS), device)
-        self.tokens_, self.network_, self.history_ = tokens, network, reporter.history
+        with seeded(int(rng.integers(2**63))):
+            network = TextModel(_layout(tokens), shape)
+            fitting = TextFitting(network, data, split, own, rng)
+        if pretrained:
+            network.start_from(pretrained.rows_for(tokens, data.codes))
+        network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
+        self._train(fitting, STEPS, tokens_=tokens)
         return self
 
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        found = self._read(X)
+        return self._vectors(self._read(X), X)
+
+    def _vectors(self, found: Texts, data: Any) -> Any:
         vectors = torch.cat([self.network_.encode(x) for x in self._batches(found)]).numpy()
-        return self._vectors_in_order(vectors, found.ids, X)
+        return self._shaped(vectors, found.keys, data)
 
     def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:
         """Decode greedily, to the end symbol or `max_length` tokens (the longest fitted text's)."""
@@ -134,7 +148,7 @@ class TextAutoencoder(Autoencoder):
         """The decoder's mean loss per token, given the text's vector; higher is stranger."""
         found = self._read(X)
         scores = np.concatenate([self.network_.strangeness(x) for x in self._batches(found)])
-        return self._scores_in_order(scores, found.ids, X)
+        return self._scores(scores, found.keys, X)
 
     def final_states(self, X: Any) -> States:
         """The encoder's raw states after the last token; backwards, after the first."""
@@ -149,8 +163,8 @@ class TextAutoencoder(Autoencoder):
         check_is_fitted(self)
         return self.tokens_.describe(self.text)
 
-    def _sample(self, data: Any, most: int) -> pl.Series:
-        texts = read_texts(data, self.text, None if self.text else self.id).texts
+    def _sample(self, found: Texts, most: int) -> pl.Series:
+        texts = found.texts
         joined = Tokens.joined(texts)
         sizes = -(-joined.str.len_chars().to_numpy().astype(np.int64) // CHARACTERS_PER_TOKEN)
         if not sizes.any():
@@ -158,10 +172,10 @@ class TextAutoencoder(Autoencoder):
         return texts.gather(sampling.choose(joined, sizes, most))
 
     def _read(self, data: Any) -> Texts:
-        check_is_fitted(self)
-        return read_texts(data, self.text, self.id)
+        return read_texts(data, self.text, self.id, self._dialect, self._log)
 
     def _batches(self, found: Texts) -> Iterator[Ragged]:
+        check_is_fitted(self)
         data, unknown = self.tokens_.encode(found.texts), len(self.tokens_.vocabulary)
         if unseen := np.count_nonzero(data.codes == unknown):
             self._log(

@@ -1,5 +1,6 @@
 """Fit a dense autoencoder: layer by layer if asked, then as a whole."""
 
+import copy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -27,12 +28,18 @@ class DenseFitting:
     noise: float
     gaussian: bool
     sparsity: float
+    greedy: bool
+    rng: np.random.Generator
 
-    def run(self, plan: Plan, greedy: bool, rng: np.random.Generator, observer: Observer) -> None:
-        model, layers = self.model, len(self.model.weights)
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [self.codes, self.numbers]
+
+    def run(self, plan: Plan, device: torch.device, observer: Observer) -> None:
+        model, layers, rng = self.model.to(device), len(self.model.weights), self.rng
         model.prepare(self.numbers[: self.split])
         stages = [("autoencoder", 0, layers, plan)]
-        if greedy:
+        if self.greedy:
             early, late = plan.split(GREEDY_SHARE, self.split)
             stages = [("autoencoder", 0, layers, late)]
             for layer in range(layers):
@@ -41,6 +48,14 @@ class DenseFitting:
         for name, start, stop, budget in stages:
             loss = partial(self._loss, start, stop)
             train_on_split(name, model, loss, self.split, len(self.numbers), budget, rng, observer)
+        self._standardise(model)
+
+    def snapshot(self) -> DenseModel:
+        """A model that is complete as training stands, while training goes on."""
+        self._standardise(twin := copy.deepcopy(self.model))
+        return twin
+
+    def _standardise(self, model: DenseModel) -> None:
         if model.shape.code_activation == "linear":
             sample = slice(min(self.split, 10_000))
             code = model.vectors(self.codes[sample], self.numbers[sample])

@@ -1,5 +1,7 @@
 """Fit a sequence model: train the autoencoder, solve the bottleneck, then finish the decoder."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -28,18 +30,17 @@ class Fitting:
 
     def __init__(
         self, model: SequenceModel, data: Ragged, split: int, learn_from: int,
-        rng: np.random.Generator, observer: Observer,
+        rng: np.random.Generator,
     ) -> None:  # fmt: skip
         self.model, self.data, self.split, self.learn_from = model, data, split, learn_from
-        self.rng, self.observer = rng, observer
-        self.shape = model.shape
+        self.rng, self.shape, self.solved = rng, model.shape, torch.empty(0)
         stride = model.bank.stride if model.bank else 1
         self.longest = PLAIN_STEPS if self.shape.cell else ENCODED_STEPS * stride
         # Trained with the encoder, and then replaced by the bottleneck and the bridge.
         self.to_code = nn.Linear(model.encoder.width, model.decoder.context)
         self.to_length = nn.Linear(model.decoder.context, 1)
 
-    def run(self, plan: Plan, device: torch.device) -> None:
+    def run(self, plan: Plan, device: torch.device, observer: Observer) -> None:
         model, own = self.model, self.data.take(slice(self.learn_from))
         if model.bank:
             model.bank.fit(own, self.rng)
@@ -50,15 +51,32 @@ class Fitting:
         first, second = plan.split(self.ENCODER_SHARE, self.split)
         try:
             networks = [model.encoder, model.decoder, self.to_code, self.to_length]
-            self._train("autoencoder", networks, self._denoising_loss, first)
+            self._train("autoencoder", networks, self._denoising_loss, first, observer)
             self._solve(own)
-            self._train("decoder", [model.decoder, model.bridge], self._decoding(), second)
+            self._train(
+                "decoder", [model.decoder, model.bridge], self._decoding(), second, observer
+            )
         finally:
             tapes.clear()
 
-    def _train(self, stage: str, networks: list[nn.Module], loss: Loss, plan: Plan) -> None:
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [self.data.codes, self.data.numbers, self.data.offsets]
+
+    def snapshot(self) -> SequenceModel:
+        """A model that is complete as training stands, while training goes on."""
+        if len(self.solved):
+            return self.model
+        twin = copy.copy(self)
+        twin.model, twin.rng = copy.deepcopy(self.model), np.random.default_rng(0)
+        twin._solve(self.data.take(slice(self.learn_from)))
+        return twin.model
+
+    def _train(
+        self, stage: str, networks: list[nn.Module], loss: Loss, plan: Plan, observer: Observer
+    ) -> None:
         module, examples = nn.ModuleList(networks), len(self.data)
-        train_on_split(stage, module, loss, self.split, examples, plan, self.rng, self.observer)
+        train_on_split(stage, module, loss, self.split, examples, plan, self.rng, observer)
 
     def _context(self, output: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         encoder = self.model.encoder

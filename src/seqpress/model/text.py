@@ -17,7 +17,7 @@ from seqpress.model.training import Loss
 from seqpress.ragged import Layout, Ragged
 
 TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
-MEAN_WEIGHT, TOPIC_WEIGHT = 1.5, 1.5
+MEAN_WEIGHT, TOPIC_WEIGHT = 1.5, 1.8
 REWORDED = 0.15
 
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-TOPICS, ROUNDS = 512, 6
+TOPICS, ROUNDS = 1024, 6
 NEAR = 0.2  # the cosine below which a text has nothing to do with a topic
 
 

@@ -1,10 +1,11 @@
 """The one training loop. It knows nothing of the model but its parameters and two losses."""
 
 import math
+import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from seqpress.errors import SeqpressError
 WARM_UP = 10  # steps
 STAND_INS, VALIDATION_BATCH = 512, 256
 
+State = dict[str, Any]
 # The loss of some examples. The generator draws their noise; the flag is true while training.
 Loss = Callable[[np.ndarray, np.random.Generator, bool], Tensor]
 
@@ -59,15 +61,28 @@ class Record(NamedTuple):
 
 
 class Observer(Protocol):
+    @property
+    def stopping(self) -> bool:
+        """True once the user has asked for training to end."""
+
+    def resumed(self, stage: str) -> State | None:
+        """What `reached` was last given for this stage, in the run that this one continues."""
+
     def advanced(self, done: float) -> None:
         """After every step, with the share of the stage's budget that is spent."""
 
-    def validated(self, record: Record) -> None: ...
+    def reached(self, record: Record, state: Callable[[], State], last: bool) -> None:
+        """After every validation. The state is JSON values and arrays."""
 
 
-def _batches(examples: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    while True:
-        yield from np.array_split(rng.permutation(examples), math.ceil(examples / size))
+@dataclass
+class Progress:
+    step: int = 0
+    done: float = 0.0  # the share of the budget that is spent
+    best: float = sys.float_info.max
+    stale: int = 0  # validations since the best
+    cooling: bool = False  # a high rate hides progress, so it is wound down before an early stop
+    over: bool = False
 
 
 def _optimizer(parameters: list[nn.Parameter], plan: Plan) -> torch.optim.Optimizer:
@@ -84,55 +99,121 @@ def _finite(value: float, step: int) -> float:
     return value
 
 
-@torch.enable_grad()
-def train(
-    stage: str, module: nn.Module, loss: Callable[[np.ndarray], Tensor],
-    validation_loss: Callable[[], Tensor], examples: int, plan: Plan, rng: np.random.Generator,
-    observer: Observer,
-) -> None:  # fmt: skip
-    """Minimise `loss` over batches of example indices; leave `module` at its best validation."""
-    parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    optimizer, total = _optimizer(parameters, plan), plan.total_steps(examples)
-    best, best_weights, stale = math.inf, [], 0
-    recent: list[Tensor] = []  # read only at validation, so that a GPU never waits for the host
-    cooling = False  # a high rate hides progress, so it is wound down before an early stop
-    done, started = float(total == 0), None
+def _arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
+    return [tensor.detach().cpu().numpy().copy() for tensor in tensors]
 
-    for step, batch in enumerate(_batches(examples, plan.batch_size, rng)):
-        if step % plan.validate_every == 0 or done >= 1:
-            with torch.no_grad():
-                trained = _finite(torch.stack(recent).mean().item(), step) if recent else None
-                score = _finite(validation_loss().item(), step)
-            observer.validated(Record(stage, step, trained, score))
-            recent, stale = [], stale + 1
-            if score < best:
-                best, best_weights, stale = score, [p.detach().clone() for p in parameters], 0
-            if done >= 1 or cooling:
-                break
-            cooling = stale == plan.patience
 
-        rate = plan.learning_rate * min((step + 1) / WARM_UP, 1, 2 * (1 - done) + 0.02)
-        if cooling:
-            rate *= 1 - step % plan.validate_every / plan.validate_every
-        optimizer.param_groups[0]["lr"] = rate
-        optimizer.zero_grad()
-        value = loss(batch)
+class Trainer:
+    """Minimises a loss over batches of example indices, and ends at the best validation."""
+
+    def __init__(
+        self, module: nn.Module, examples: int, plan: Plan, rng: np.random.Generator
+    ) -> None:
+        self.examples, self.plan, self.rng = examples, plan, rng
+        self.parameters = [
+            parameter for parameter in module.parameters() if parameter.requires_grad
+        ]
+        self.optimizer, self.total = _optimizer(self.parameters, plan), plan.total_steps(examples)
+        self.progress, self.order = Progress(done=float(self.total == 0)), rng.permutation(examples)
+        self.best_weights: list[Tensor] = []
+
+    def state(self) -> State:
+        moments = self.optimizer.state_dict()["state"]
+        return {
+            "progress": asdict(self.progress),
+            "order": self.order,
+            "generator": self.rng.bit_generator.state,
+            "weights": _arrays(self.parameters * (not self.progress.over)),
+            "best_weights": _arrays(self.best_weights),
+            "moments": [
+                (i, list(x), _arrays(x.values()))
+                for i, x in moments.items()
+                if not self.progress.over
+            ],
+        }
+
+    def resume(self, state: State) -> None:
+        self.progress, self.order = Progress(**state["progress"]), state["order"]
+        self.rng.bit_generator.state = state["generator"]
+        self.best_weights = [torch.tensor(x) for x in state["best_weights"]]
+        self._assign(map(torch.tensor, state["weights"]))
+        moments = {
+            i: dict(zip(keys, map(torch.tensor, x), strict=True)) for i, keys, x in state["moments"]
+        }
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+    @torch.no_grad()
+    def _assign(self, weights: Iterable[Tensor]) -> None:
+        for parameter, values in zip(self.parameters, weights, strict=False):
+            parameter.copy_(values)
+
+    def _judge(self, score: float, stopping: bool) -> None:
+        progress = self.progress
+        progress.stale += 1
+        if score < progress.best:
+            progress.best, progress.stale = score, 0
+            self.best_weights = [parameter.detach().clone() for parameter in self.parameters]
+        progress.over = progress.done >= 1 or progress.cooling or stopping
+        progress.cooling = progress.stale == self.plan.patience
+
+    def _step(self, loss: Callable[[np.ndarray], Tensor]) -> Tensor:
+        plan, progress = self.plan, self.progress
+        rate = plan.learning_rate * min(
+            (progress.step + 1) / WARM_UP, 1, 2 * (1 - progress.done) + 0.02
+        )
+        if progress.cooling:
+            rate *= 1 - progress.step % plan.validate_every / plan.validate_every
+        self.optimizer.param_groups[0]["lr"] = rate
+
+        batches = math.ceil(self.examples / plan.batch_size)
+        index, (size, larger) = progress.step % batches, divmod(self.examples, batches)
+        value = loss(self.order[index * size + min(index, larger) :][: size + (index < larger)])
         value.backward()
         if plan.clip_norm is not None:
-            nn.utils.clip_grad_norm_(parameters, plan.clip_norm, foreach=True)
-        optimizer.step()
-        recent.append(value.detach())
+            nn.utils.clip_grad_norm_(self.parameters, plan.clip_norm, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        progress.step += 1
+        if index == batches - 1:
+            self.order = self.rng.permutation(self.examples)
+        return value.detach()
 
-        started = started or time.monotonic()  # after the first step, which may compile kernels
-        done = (step + 1) / total if total else 0.0
-        if plan.seconds is not None:
-            done = max(done, (time.monotonic() - started) / plan.seconds)
-        observer.advanced(min(done, 1.0))
+    @torch.enable_grad()
+    def run(
+        self, stage: str, loss: Callable[[np.ndarray], Tensor],
+        validation_loss: Callable[[], Tensor], observer: Observer,
+    ) -> None:  # fmt: skip
+        recent: list[Tensor] = []  # read only at validation, so that a GPU need not wait each step
 
-    optimizer.zero_grad()
-    with torch.no_grad():
-        for parameter, weights in zip(parameters, best_weights, strict=True):
-            parameter.copy_(weights)
+        @torch.no_grad()
+        def validate() -> None:
+            step = self.progress.step
+            trained = _finite(torch.stack(recent).mean().item(), step) if recent else None
+            record = Record(stage, step, trained, _finite(validation_loss().item(), step))
+            recent.clear()
+            self._judge(record.validation_loss, observer.stopping)
+            observer.reached(record, self.state, self.progress.over)
+
+        if state := observer.resumed(stage):
+            self.resume(state)
+        else:
+            validate()
+        progress, seconds, started = self.progress, self.plan.seconds, None
+        while not progress.over:
+            recent.append(self._step(loss))
+            # The clock starts after the first step, which may compile kernels.
+            started = started or time.monotonic() - progress.done * (seconds or 0)
+            progress.done = progress.step / self.total if self.total else 0.0
+            if seconds is not None:
+                progress.done = max(progress.done, (time.monotonic() - started) / seconds)
+            observer.advanced(min(progress.done, 1.0))
+            if (
+                progress.step % self.plan.validate_every == 0
+                or progress.done >= 1
+                or observer.stopping
+            ):
+                validate()
+        self._assign(self.best_weights)
 
 
 def train_on_split(
@@ -147,4 +228,5 @@ def train_on_split(
         same_noise = np.random.default_rng(0)
         return torch.stack([loss(part, same_noise, False) for part in parts]).mean()
 
-    train(stage, module, lambda x: loss(x, rng, True), validation_loss, split, plan, rng, observer)
+    trainer = Trainer(module, split, plan, rng)
+    trainer.run(stage, lambda rows: loss(rows, rng, True), validation_loss, observer)

@@ -1,0 +1,162 @@
+"""Find files, and open them as one lazy table."""
+
+import glob
+import os
+import sys
+import zlib
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from seqpress.data import delimited
+from seqpress.data.table import Dialect, Log, Table, unreadable
+from seqpress.errors import SeqpressError, listing
+
+STANDARD_INPUT = "-"
+FORMATS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".csv", ".tsv"), "text"),
+    ".xlsx": "excel",
+}
+SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"{": "json", b"PK\x03\x04": "excel"}
+FAILURES = (pl.exceptions.PolarsError, ValueError, EOFError, zlib.error, OSError)
+
+
+def suffix(path: str | os.PathLike[str]) -> str:
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]  # noqa: PTH122
+
+
+def find_files(source: str | os.PathLike[str]) -> list[Path]:
+    path = Path(source).expanduser()
+    if str(source) == STANDARD_INPUT or path.is_file():
+        return [path]
+    if path.is_dir():
+        # Spark and Hive mark what is not data with a leading underscore or dot. Hive's data files
+        # have no suffix.
+        found = [
+            x
+            for x in path.rglob("*")
+            if suffix(x) in FORMATS or (not suffix(x) and x.name[0].isdigit())
+        ]
+        found = [x for x in found if not any(part[0] in "._" for part in x.relative_to(path).parts)]
+    else:
+        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        found = [x for x in matches if x.name != "_SUCCESS"]
+    if files := sorted(x for x in found if x.is_file()):
+        return files
+    raise SeqpressError(
+        f"The folder {source} holds no table." if path.is_dir() else f"There is no file {source}."
+    )
+
+
+def _source(file: Path) -> Path | bytes:
+    return sys.stdin.buffer.read() if str(file) == STANDARD_INPUT else file
+
+
+def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+    parts = []
+    for file in find_files(path):
+        try:
+            with delimited.open_text(_source(file), encoding) as stream:
+                parts.append(stream.read().removeprefix("\ufeff"))
+            delimited.check_decoded(parts[-1])
+        except FAILURES as error:
+            raise unreadable(file, error) from error
+    return "".join(part.removesuffix("\n") + "\n" for part in parts if part)
+
+
+def _sheet_as_text(source: Path | bytes) -> bytes:
+    try:
+        import fastexcel
+    except ImportError as error:
+        raise SeqpressError(
+            'reading xlsx needs the extra "excel": pip install fastexcel'
+        ) from error
+    try:
+        cells = pl.read_excel(
+            source, has_header=False, infer_schema_length=0, drop_empty_rows=False
+        )
+    except fastexcel.FastExcelError as error:
+        raise ValueError(str(error)) from error
+    return cells.write_csv(include_header=False).encode()
+
+
+def _json_lines(source: Path | bytes, encoding: str | None) -> pl.LazyFrame:
+    with delimited.open_text(source, encoding) as stream:
+        text = stream.read()
+    try:
+        return pl.read_ndjson(text.encode(), infer_schema_length=None).lazy()
+    except pl.exceptions.PolarsError as error:
+        lines = pl.Series(text.split("\n")).str.strip_chars()
+        bad = (lines != "") & (
+            lines.str.json_path_match("$").is_null() | ~lines.str.starts_with("{")
+        )
+        if not bad.any():
+            raise
+        line = int(bad.arg_true()[0])
+        raise ValueError(
+            f"line {line + 1:,} is not a JSON object: {listing([lines[line]])}"
+        ) from error
+
+
+def _scan(file: Path, dialect: Dialect) -> tuple[pl.LazyFrame, str | None, bool]:
+    """The table; for text, also its separator and whether it lacks a header."""
+    source, kind = _source(file), FORMATS.get(suffix(file))
+    if kind is None:
+        with delimited.open_text(source, None) as stream:
+            start = bytes(stream.buffer.read(8))
+        kind = next((name for sign, name in SIGNATURES.items() if start.startswith(sign)), "text")
+    if kind == "excel":
+        return delimited.scan(_sheet_as_text(source), Dialect(header=dialect.header))
+    if kind == "text":
+        return delimited.scan(source, dialect)
+    if kind == "json":  # one stray word makes strings of a column, so they are examined as text
+        return _json_lines(source, dialect.encoding), ",", False
+    scan: Any = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
+    frame = scan(source, glob=False, hive_partitioning=False)
+    frame.collect_schema()
+    return frame, None, False
+
+
+def _partitions(file: Path, source: Path) -> dict[str, str | None]:
+    folders = file.parent.relative_to(source) if source.is_dir() else file.parent
+    pairs = (
+        unquote(part).split("=", 1) for part in folders.parts if "=" in part and file != source
+    )
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def open_files(sources: list[Any], dialect: Dialect, log: Log) -> Table:
+    found = {file: Path(source).expanduser() for source in sources for file in find_files(source)}
+    frames: dict[str, pl.LazyFrame] = {}
+    for file, source in found.items():
+        try:
+            frame, separator, headless = _scan(file, dialect)
+        except FAILURES as error:
+            raise unreadable(file, error) from error
+        own = frame.collect_schema().names()
+        folders = {key: x for key, x in _partitions(file, source).items() if key not in own}
+        frame = frame.with_columns(pl.lit(x, pl.String).alias(key) for key, x in folders.items())
+        if not frames:
+            first, names, layout, partitions = (
+                file,
+                [*own, *folders],
+                (separator, headless),
+                list(folders),
+            )
+        if (separator, headless) != layout:
+            raise SeqpressError(f"{first} and {file} differ in format, separator or header.")
+        if not headless and (differing := set(names) ^ {*own, *folders}):
+            raise SeqpressError(f"Only one of {first} and {file} has {listing(sorted(differing))}.")
+        frames["the standard input" if str(file) == STANDARD_INPUT else str(file)] = frame
+    name = next(iter(frames)) if len(frames) == 1 else ", ".join(map(str, sources))
+    whole = pl.concat(frames.values(), how="diagonal_relaxed")
+    try:
+        whole.collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise unreadable(name, error) from error
+    return Table(whole, name, dialect, *layout, frames, partitions, log)

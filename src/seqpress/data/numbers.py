@@ -1,0 +1,71 @@
+"""Numbers as people and spreadsheets write them."""
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.cells import as_text
+from seqpress.data.table import Table
+
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+# Digits however they are dressed: 1,234.5 or $12 or 15%.
+DRESSED = r"^[-+(\u2212]?\p{Sc}?\s?-?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%)]?\s?\p{Sc}?$"
+GROUPED = r"^[-+]?[1-9]\d{0,2}(?:MARK\d{3})+"  # MARK stands for a thousands separator
+
+
+def holds_numbers(text: pl.Series) -> bool:
+    """Whether a column of text is meant as numbers, even if a few cells are not."""
+    if text.str.contains(r"^0\d+$").any():
+        return False
+    if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
+        return True
+    given = text.filter(~text.str.to_lowercase().is_in(MISSING))
+    words = given.filter(~given.str.contains(DRESSED))
+    few = len(words) <= 0.05 * len(given) or words.n_unique() <= 3
+    return few and len(words) < len(given) / 2
+
+
+def _read(text: pl.Series, decimal: str) -> pl.Series:
+    """Null where a cell is not a number with this decimal mark."""
+    thousands = ",."[decimal == ","]
+    grouped = text.str.contains(
+        GROUPED.replace("MARK", f"[{thousands}'\u2019\\s]") + f"([{decimal}]\\d*)?$"
+    )
+    ungrouped = text.str.replace_all(f"[{thousands}'\u2019\\s]", "").zip_with(
+        grouped.fill_null(False), text
+    )
+    usable = ~ungrouped.str.contains(thousands, literal=True)
+    numbers = ungrouped.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
+    return pl.select(pl.when(usable).then(numbers)).to_series().alias(text.name)
+
+
+def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
+    """The whole column settles the decimal mark, unless the user has."""
+    numbers, stated = text.cast(pl.Float64, strict=False), table.dialect.decimal
+    if numbers.null_count() == text.null_count() and stated != "," and table.separator != ";":
+        return numbers
+    text = text.str.strip_chars()
+    plain = text.str.replace("\u2212", "-", literal=True)
+    given = ~plain.str.to_lowercase().is_in(MISSING).fill_null(True)
+    readings = [_read(plain, decimal) for decimal in stated or ".,"]
+    strays = [given & reading.is_null() for reading in readings]
+    best = int(np.argmin([int(stray.sum()) for stray in strays]))
+    advice = f"Correct those rows, or pass --categorical {text.name} if it is a category."
+    table.refuse(strays[best], text, rows, "holds text or formatted numbers", advice)
+    # Files with commas between their cells have decimal points.
+    if not stated and not any(stray.any() for stray in strays) and table.separator != ",":
+        differing = (readings[0].fill_nan(None) != readings[1]).fill_null(False)
+        advice = 'Pass --decimal "." or --decimal "," to say which is the decimal mark.'
+        table.refuse(differing, text, rows, "reads as two different numbers", advice)
+    return readings[best]
+
+
+def as_numbers(column: pl.Series, rows: pl.Series, table: Table) -> np.ndarray:
+    """Float64, with NaN where missing."""
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
+    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        column = _parse(as_text(column), rows, table)
+    column = column.cast(pl.Float64)
+    advice = "Correct those rows, or leave those cells empty to mark them as missing."
+    table.refuse(column.is_infinite().fill_null(False), column, rows, "is infinite", advice)
+    return np.require(column.to_numpy(), requirements=["C", "W"])

@@ -1,0 +1,85 @@
+"""Whole sequences in one cell: "3 17 42", "0.1:5 0.3:6" for two channels, or a JSON list."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from seqpress.data.numbers import holds_numbers
+from seqpress.data.table import ROW, Table
+
+NUMBER = r"(?i:[-+]?[\d.]+(e[-+]?\d+)?|nan?)"
+STEP = rf"{NUMBER}(:{NUMBER})*"
+PACKED = rf"(?s)^\[.*\]$|^{STEP}(\s+{STEP})*$"
+GROUPED_DIGITS = r"^\d{1,3}(\s\d{3})*([.,]\d+)?$"
+
+
+def find(table: Table, names: list[str], id: str | None) -> list[str]:
+    """The columns that hold sequences, in a table of one row per entity."""
+    strings = [name for name in names if table.schema[name] == pl.String]
+    start = replace(table, frame=table.frame.head(200), separator=None)
+    head = start.collect([*strings, *filter(None, [id])])
+    if id and head[id].drop_nulls().is_duplicated().any():
+        return []
+    cells = {name: head[name].str.strip_chars().replace("", None).drop_nulls() for name in strings}
+    return [
+        name for name, x in cells.items()
+        if x.str.contains(PACKED).mean() and x.str.contains(PACKED).sum() > len(x) / 2
+        and x.str.contains(r"[\s\[]").any() and not x.str.contains(GROUPED_DIGITS).all()
+    ]  # fmt: skip
+
+
+def _steps(cells: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
+    """-> each cell as a list of steps, each a list of channels"""
+    cells = cells.cast(pl.String).str.strip_chars()
+    if not cells.str.starts_with("[").any():
+        return cells.str.extract_all(r"\S+").list.eval(pl.element().str.split(":"))
+    nested = cells.str.contains(r"^\[\s*\[").any()
+    cells = (
+        cells.str.replace_all(r"(?i)\bnan\b", "null")
+        if not cells.str.contains('"').any()
+        else cells
+    )
+    malformed = cells.is_not_null() & (
+        cells.str.json_path_match("$").is_null() | ~cells.str.starts_with("[")
+    )
+    advice = 'Write every cell as a list such as [3, 17, 42] or ["a", "b"].'
+    table.refuse(malformed.fill_null(False), cells, rows, "is not a JSON list", advice)
+    try:
+        if nested:
+            return cells.str.json_decode(pl.List(pl.List(pl.String)))
+        return cells.str.json_decode(pl.List(pl.String)).list.eval(pl.concat_list(pl.element()))
+    except pl.exceptions.PolarsError:
+        table.refuse(cells.is_not_null(), cells, rows, "mixes lists of different depth", advice)
+        raise
+
+
+def unpack(table: Table, names: list[str]) -> Table:
+    """With list columns in place of these; channels become NAME_0, NAME_1 and so on."""
+    whole = replace(table, separator=None).collect(table.schema.names())
+    columns = []
+    for column in whole.drop(ROW):
+        if column.name not in names or column.dtype == pl.List:
+            columns.append(column)
+            continue
+        steps = _steps(column, whole[ROW], table)
+        widths = steps.list.eval(pl.element().list.len())
+        count = int(widths.list.first().drop_nulls().mode().sort().head(1).sum()) or 1
+        uneven = ((widths.list.min() != count) | (widths.list.max() != count)).fill_null(False)
+        table.refuse(
+            uneven,
+            column,
+            whole[ROW],
+            f"has a step without {count} channels",
+            "Correct those rows.",
+        )
+        for channel in range(count):
+            values = steps.list.eval(pl.element().list.get(channel))
+            flat = values.explode()
+            if (
+                not table.separator
+                and holds_numbers(flat)
+                and flat.cast(pl.Float64, strict=False).null_count() == flat.null_count()
+            ):
+                values = values.cast(pl.List(pl.Float64))
+            columns.append(values.alias(column.name if count == 1 else f"{column.name}_{channel}"))
+    return replace(table, frame=pl.DataFrame(columns).lazy())

@@ -1,0 +1,134 @@
+"""A lazy table, whatever it was read from, and errors that point into it."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import polars as pl
+
+from seqpress.errors import SeqpressError, listing
+
+Log = Callable[[str], None]
+
+ROW = "\0row"  # a column of row numbers for messages, named so that no user's column clashes
+INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas names a saved index
+
+
+def silent(_: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says about a file where it cannot speak for itself."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    header: bool | None = None
+
+
+def unreadable(name: object, error: Exception) -> SeqpressError:
+    cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+    if isinstance(error, UnicodeError) or re.search("utf-?8", cause, re.IGNORECASE):
+        encoding = getattr(error, "encoding", "utf-8").removesuffix("-sig")
+        cause = f"it is not {encoding} text. Pass --encoding, such as gbk, utf-16 or cp1252"
+    return SeqpressError(f"Cannot read {name}: {cause}.")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", name.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.LazyFrame = field(default_factory=pl.LazyFrame)
+    name: str = "the input"
+    dialect: Dialect = field(default_factory=Dialect)
+    separator: str | None = None  # of a text file, whose columns are all strings until examined
+    headless: bool = False
+    files: dict[str, pl.LazyFrame] = field(default_factory=dict)
+    partitions: list[str] = field(default_factory=list)  # columns made from folder names
+    log: Log = silent
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self.frame.collect_schema()
+
+    @property
+    def incidental(self) -> dict[str, str]:
+        """Columns that are no fields unless the user names them, and why."""
+        indexes = filter(INDEX.fullmatch, self.schema.names())
+        reasons = dict.fromkeys(self.partitions, "a partition")
+        return reasons | dict.fromkeys(indexes, "a saved index, or a column without a name")
+
+    def aligned(self, wanted: Iterable[str]) -> Self:
+        """With the user's spelling for names that differ in letter case or spacing alone."""
+        names, wanted = self.schema.names(), set(wanted)
+        if wanted <= set(names):
+            return self
+        spare: dict[str, list[str]] = {}
+        for name in set(names) - wanted:
+            spare.setdefault(_plain(name), []).append(name)
+        matches = {name: spare.get(_plain(name), []) for name in sorted(wanted - set(names))}
+        renames = {found[0]: name for name, found in matches.items() if len(found) == 1}
+        partitions = [renames.get(name, name) for name in self.partitions]
+        return replace(self, frame=self.frame.rename(renames), partitions=partitions)
+
+    def require(self, columns: Iterable[str]) -> None:
+        schema = self.schema
+        if absent := [column for column in columns if column not in schema]:
+            raise SeqpressError(
+                f"There is no column {listing(absent)} in {self.name}. "
+                f"Its columns are {listing(schema, 30)}."
+            )
+
+    def collect(self, columns: Iterable[str]) -> pl.DataFrame:
+        """Read these columns alone, and number the rows from 1."""
+        columns = list(dict.fromkeys(columns))
+        self.require(columns)
+        try:
+            rows = self.frame.select(pl.selectors.by_name(columns)).collect()
+            if self.separator:
+                cleaned = pl.selectors.string().str.strip_chars()
+                rows = rows.with_columns(
+                    pl.when(~cleaned.is_in(["", r"\N"])).then(cleaned).name.keep()
+                )
+            return self._without_blank_lines(rows.with_row_index(ROW, 1))
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(self.name, error) from error
+
+    def _without_blank_lines(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """In a file of one column, though, a blank line is a missing value."""
+        if not self.separator or len(self.schema) - len(self.partitions) < 2:
+            return rows
+        if not rows.select(pl.all_horizontal(pl.exclude(ROW).is_null(), True).any()).item():
+            return rows
+        own, text = pl.selectors.exclude(self.partitions), pl.selectors.string()
+        empty = (own & text).str.strip_chars().fill_null("") == "", (own - text).is_null()
+        blank = self.frame.select(pl.all_horizontal(*empty)).collect().to_series()
+        if blank.any():
+            self.log(f"Skipped {blank.sum():,} blank rows in {self.name}.")
+        return rows.filter(~blank)
+
+    def _locate(self, row: int) -> str:
+        for file, frame in self.files.items():
+            count = frame.select(pl.len()).collect().item()
+            if row <= count:
+                return f"row {row:,} of {file}"
+            row -= count
+        return f"row {row:,}"
+
+    def refuse(
+        self, bad: pl.Series, column: pl.Series, rows: pl.Series, problem: str, advice: str
+    ) -> None:
+        """Raise if any row is `bad`, naming how many are, and the first."""
+        if count := bad.sum():
+            first = rows.filter(bad).arg_min() or 0
+            value = column.filter(bad)[first]
+            shown = "" if value is None else f" ({listing([value])})"
+            raise SeqpressError(
+                f'Column "{column.name}" {problem} in {count:,} of {len(column):,} rows, '
+                f"first in {self._locate(rows.filter(bad)[first])}{shown}.\n{advice}"
+            )
