@@ -3,7 +3,8 @@
 The work is 4,096 sequences of log-normal length (median 36, at most 600): LSTM, then max pooling.
 A training step adds the backward pass and Adam, on batches of 64. Inputs are tokens with a
 32-wide embedding, or 32 dense numbers. nn.LSTM's batches are padded or packed before the clock
-starts; for inference it gets the best of several batch sizes. Figures are the best of 5 rounds.
+starts; for inference it gets the best of several batch sizes. Figures are the best of 5
+rounds, or of 2 for the slow packed form.
 
 Usage: python benchmarks/kernel.py [HIDDEN...]
 """
@@ -80,8 +81,10 @@ def compare(hidden, tokens):
             (m.__name__, batches(m, size)) for m in (kernel, bucketed, packed) for size in sizes
         ]
         best = {}
-        for _ in range(ROUNDS):
+        for turn in range(ROUNDS):
             for name, work in runs:
+                if name == "packed" and turn >= 2:
+                    continue
                 start = time.perf_counter()
                 task(work)
                 best[name] = max(best.get(name, 0), lengths.sum() / (time.perf_counter() - start))

@@ -105,6 +105,24 @@ def test_channels():
         model.transform(cube[3])
 
 
+def test_masks_and_mixed_types_keep_their_meaning(model, events):
+    series = quick().fit(SERIES)
+    assert_same(
+        series.transform(np.ma.masked_less(SERIES, 0)),
+        series.transform(np.where(SERIES < 0, np.nan, SERIES)),
+    )
+    described = quick().fit([[("tea", 1.5), ("jam", 2.0)], [("tea", 3.0)]]).describe()
+    assert "value_0  category" in described
+    assert "value_1  number" in described
+    frame = events.to_pandas()
+    frame["at"] = frame["at"].dt.tz_localize("UTC").dt.tz_convert("+05:30")
+    frame["item"] = frame["item"].astype(object).replace("tea", 7)
+    assert_same(
+        pl.from_pandas(model.transform(frame)),
+        model.transform(events.with_columns(pl.col("item").replace("tea", "7"))),
+    )
+
+
 def test_token_lists_and_empty_items():
     tokens = [["a", "b", "c"][: i % 4] * (1 + i % 3) for i in range(30)]
     model = quick().fit(tokens)
@@ -130,6 +148,15 @@ def test_a_frame_of_list_columns(model, events):
     assert (decoded.columns, len(decoded)) == (["gap", "item", "member", "amount"], 41)
     with pytest.raises(SeqpressError, match="differ in length, first in row 1"):
         model.transform(lists.with_columns(pl.col("item").list.head(1)))
+
+
+def test_lists_in_an_event_log_never_multiply_its_events(events):
+    with pytest.raises(SeqpressError, match=r'(?s)"user" repeats.*ignore "tags"'):
+        quick("user", "at").fit(events.with_columns(tags=["a", "b"]))
+    first = events.unique("user", maintain_order=True)
+    many = pl.concat([first.with_columns(pl.col("user") + 40 * i) for i in (*range(6), 0)])
+    tagged = many.with_columns(tags=pl.format('["{}", "b"]', "member"))
+    assert len(quick("user", "at").fit(tagged).reconstruct(tagged)) == len(tagged)
 
 
 def test_wide_tables():

@@ -10,7 +10,7 @@ from seqpress.data.numbers import holds_numbers
 from seqpress.data.roles import Roles, check_names
 from seqpress.errors import SeqpressError, listing
 
-DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
+DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
 CODE = re.compile(
     r"(?i:(^|[\W_])(id|code|key|no|sku|zip|type|category)s?)$|[a-z](Id|ID|Code|Type)s?$|(?i:[^\x00-\x7f]id)$|编号|编码|代码|类型"
 )

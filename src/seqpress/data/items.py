@@ -1,6 +1,7 @@
 """Inputs of one item per entity (arrays, token lists, list columns, wide rows), made long."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,8 @@ def from_sequences(data: Any, lengths: Any = None) -> Items:
         flat = np.concatenate(list(filter(len, data)) or [np.zeros(0)])
     except ValueError as error:
         raise SeqpressError("Every sequence must have the same number of channels.") from error
+    if flat.dtype.kind == "U":  # NumPy has made strings of any numbers beside the strings
+        flat = np.array(list(chain.from_iterable(data)), object)
     return _channels(flat, np.fromiter(map(len, data), np.int64, len(data)), "arrays")
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from seqpress.data.columns import DATE
 from seqpress.data.numbers import holds_numbers
 from seqpress.data.table import ROW, Table
 
@@ -16,16 +17,18 @@ GROUPED_DIGITS = r"^\d{1,3}(\s\d{3})*([.,]\d+)?$"
 def find(table: Table, names: list[str], id: str | None) -> list[str]:
     """The columns that hold sequences, in a table of one row per entity."""
     strings = [name for name in names if table.schema[name] == pl.String]
-    start = replace(table, frame=table.frame.head(200), separator=None)
-    head = start.collect([*strings, *filter(None, [id])])
-    if id and head[id].drop_nulls().is_duplicated().any():
-        return []
-    cells = {name: head[name].str.strip_chars().replace("", None).drop_nulls() for name in strings}
-    return [
-        name for name, x in cells.items()
-        if x.str.contains(PACKED).mean() and x.str.contains(PACKED).sum() > len(x) / 2
-        and x.str.contains(r"[\s\[]").any() and not x.str.contains(GROUPED_DIGITS).all()
-    ]  # fmt: skip
+    head = replace(table, frame=table.frame.head(200), separator=None).collect(strings)
+    found = [name for name in strings if _looks_packed(head[name])]
+    return [] if found and id and table.collect([id])[id].is_duplicated().any() else found
+
+
+def _looks_packed(column: pl.Series) -> bool:
+    cells = column.str.strip_chars().replace("", None).drop_nulls()
+    return (
+        cells.str.contains(PACKED).sum() > len(cells) / 2
+        and cells.str.contains(r"[\s\[]").any()
+        and not cells.str.contains(f"{GROUPED_DIGITS}|{DATE}").all()
+    )
 
 
 def _steps(cells: pl.Series, rows: pl.Series, table: Table) -> pl.Series:

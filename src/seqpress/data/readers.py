@@ -1,5 +1,6 @@
 """The one reader: a path, a list of paths or a frame, as a `Table`."""
 
+import datetime as dt
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from seqpress.data.files import FORMATS, find_files, open_files, suffix
 from seqpress.data.table import Dialect, Log, Table, silent, unreadable
 
 AS_FOUND = Dialect()
+MIXED = "mixed", "mixed-integer"  # as pandas calls a column of both numbers and strings
 
 
 def is_pandas(data: Any) -> bool:
@@ -24,7 +26,9 @@ def is_path(data: Any) -> bool:
 
 
 def open_array(data: Any) -> Any:
-    """The array in a .npy file; anything else as it is."""
+    """The array in a .npy file, or a masked array with NaN for its mask; anything else as it is."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(float), np.nan)
     if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path):
         data = data[0]
     if not (is_path(data) and suffix(data) == ".npy"):
@@ -38,7 +42,16 @@ def open_array(data: Any) -> Any:
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
     named = [name for name in frame.index.names if name and name not in frame.columns]
-    return pl.from_pandas((frame.reset_index(named) if named else frame).rename(columns=str))
+    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+    pandas, types = sys.modules["pandas"], {}
+    for name, column in frame.items():
+        if isinstance(
+            getattr(column.dtype, "tz", None), dt.timezone
+        ):  # Polars knows named zones alone
+            types[name] = pandas.DatetimeTZDtype(column.dtype.unit, "UTC")
+        elif column.dtype == object and pandas.api.types.infer_dtype(column) in MIXED:
+            types |= {name: "string"} if np.isscalar(column.dropna().iloc[0]) else {}
+    return pl.from_pandas(frame.astype(types) if types else frame)
 
 
 def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Table | None:

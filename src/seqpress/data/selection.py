@@ -102,10 +102,9 @@ class Selector:
         rows, lengths = rowwise.collect(table, self.roles, steps)
         found = items.from_wide(rows, steps, lengths, table)
         ids = check_ids(rows[id], rows[ROW], table) if id else _positions(len(rows))
-        if repeated := ids.filter(ids.is_duplicated()).head(1).to_list():
-            raise SeqpressError(
-                f"A wide table has one row per id, but {listing(repeated)} repeats."
-            )
+        table.refuse(
+            ~ids.is_first_distinct(), ids, rows[ROW], "repeats", "A wide table has one row per id."
+        )
         histories = Histories(
             ids.to_frame(), found.rows, offsets_of(found.lengths)[:-1], found.lengths
         )
@@ -143,8 +142,10 @@ class Selector:
             everyone = (
                 check_ids(rows[roles.id], rows[ROW], table) if roles.id else _positions(len(rows))
             )
+            advice = f"Lists need one row per id. Otherwise, ignore {listing(sorted(in_lists))}."
+            table.refuse(~everyone.is_first_distinct(), everyone, rows[ROW], "repeats", advice)
             rows = items.from_lists(rows.with_columns(everyone), lengths).rows
-            everyone = everyone.unique().sort()
+            everyone = everyone.sort()
         elif not roles.id:
             rows = rows.with_columns(pl.lit(0, pl.Int64).alias(NO_ID))
         form = "lists" if in_lists and not roles.id else "table"

@@ -105,7 +105,8 @@ class Table:
             return rows
         if not rows.select(pl.all_horizontal(pl.exclude(ROW).is_null(), True).any()).item():
             return rows
-        own, text = pl.selectors.exclude(self.partitions), pl.selectors.string()
+        own = pl.selectors.by_name([name for name in self.schema if name not in self.partitions])
+        text = pl.selectors.string()
         empty = (own & text).str.strip_chars().fill_null("") == "", (own - text).is_null()
         blank = self.frame.select(pl.all_horizontal(*empty)).collect().to_series()
         if blank.any():

@@ -25,6 +25,7 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import parameters
 from seqpress.estimators.reporting import log
 from seqpress.estimators.session import Session
+from seqpress.model.layers import device_of
 from seqpress.model.training import Plan
 
 # These describe one machine, run or input file, so a model file does not keep them.
@@ -56,7 +57,7 @@ def resolve_device(name: str | torch.device) -> torch.device:
         raise SeqpressError(f'device must be "auto", "cpu", "cuda" or "cuda:N"; got {name!r}.')
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise SeqpressError(f'There is no device "{name}" here. Use "auto" or "cpu".')
-    return torch.device(name)
+    return torch.empty(0, device=name).device  # with its index filled in
 
 
 def _storable(value: Any) -> Any:
@@ -108,7 +109,9 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _network(self) -> Any:
         """The network, on the device that is now asked for."""
-        self.network_.place(resolve_device(self.device))
+        check_is_fitted(self)
+        if (device := resolve_device(self.device)) != device_of(self.network_):
+            self.network_.place(device)
         return self.network_
 
     def _column_names(self) -> list[str]:
