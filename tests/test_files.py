@@ -247,6 +247,16 @@ def test_the_ucr_archives_files(tmp_path, separator):
     assert_same(model.transform(path), quick().fit_transform(SERIES))
     assert "label: not a field" in model.describe()
 
+    for text, header, rows in (
+        ("0.0,0.5,1.0\n7.5,2,9\n", None, 1),
+        ("a,1\nb,1,2,3\nc,4,5,6\n", False, 3),
+    ):
+        path.write_text(text)
+        assert (
+            len(quick("1" if rows == 3 else None, wide=True, header=header).fit_transform(path))
+            == rows
+        )
+
     path.write_text("3,1,4,1\n5,9,2,6\n")
     with pytest.raises(SeqpressError, match=r"--label 1 .* --no-header"):
         quick(wide=True).fit(path)

@@ -1,13 +1,9 @@
 """The kernel against nn.LSTM, one sequence at a time."""
 
-import os
-import platform
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
+from numba import config
 
 from seqpress.model import lstm_kernel, lstm_torch
 from seqpress.model.layers import Inputs, Lookup
@@ -101,28 +97,8 @@ def test_the_mean_of_a_very_long_sequence_is_not_rounded_away():
     torch.testing.assert_close(pooled[..., MEAN, :], pooled[..., LAST, :], atol=2e-5, rtol=0)
 
 
-def has_avx2():
-    from numba.core.codegen import get_host_cpu_features
-
-    return platform.machine() == "x86_64" and "+avx2" in get_host_cpu_features()
-
-
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
-
-
-@pytest.mark.parametrize(
-    ("target", "lanes"),
-    [
-        pytest.param(AVX2, 8, marks=pytest.mark.skipif(not has_avx2(), reason="needs AVX2")),
-        ({"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}, 4),
-    ],
-    ids=["avx2", "generic-with-bounds-checks"],
-)
-def test_other_processors(target, lanes, tmp_path):
-    script = (
-        f"import pytest, sys, seqpress.kernels.simd as simd; assert simd.LANES == {lanes};"
-        f"sys.exit(pytest.main([{__file__!r}, '-q', '-k', 'not other_processors and not torch']))"
-    )
-    environment = os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-    assert done.returncode == 0, done.stdout.decode() + done.stderr.decode()
+@pytest.mark.skipif(not config.BOUNDSCHECK, reason="would read outside its memory")
+def test_the_bounds_checks_are_real():
+    inputs = Inputs([Lookup(torch.zeros(1, 1), np.full(8, 99))], torch.zeros(8, 0))
+    with pytest.raises((IndexError, SystemError)):
+        RaggedLSTM(1, 8)(inputs, np.array([0, 8]))

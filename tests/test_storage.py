@@ -3,6 +3,8 @@
 import functools
 import operator
 import os
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -54,6 +56,17 @@ def test_a_failed_write_leaves_the_earlier_file(model, events, tmp_path, monkeyp
             model.transform(events), path, 32
         )
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "earlier")]
+
+
+def test_a_kill_in_the_middle_of_a_write_leaves_the_earlier_file(tmp_path):
+    (tmp_path / "file").write_text("earlier")
+    script = (
+        "import os; from seqpress.storage import replacing\n"
+        "with replacing('file') as file: file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode != 0
+    assert (tmp_path / "file").read_text() == "earlier"
+    assert [x.read_text() for x in tmp_path.glob(".seqpress-*")] == ["half"]
 
 
 def test_replacing_keeps_links_and_permissions(tmp_path):

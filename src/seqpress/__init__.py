@@ -1,4 +1,4 @@
-"""Turn event logs and numeric series into fixed-length vectors, without labels."""
+"""Turn event logs, series, texts and flat tables into fixed-length vectors, without labels."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

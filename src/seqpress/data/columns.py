@@ -12,7 +12,9 @@ from seqpress.errors import SeqpressError, listing
 
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
 CODE = re.compile(
-    r"(?i:(^|[\W_])(id|code|key|no|sku|zip|type|category)s?)$|[a-z](Id|ID|Code|Type)s?$|(?i:[^\x00-\x7f]id)$|编号|编码|代码|类型"
+    r"(?i:(^|[\W_])(id|code|key|no|sku|zip|type|category)s?)$"  # hero_id
+    r"|[a-z](Id|ID|Code|Type)s?$"  # heroId
+    r"|(?i:[^\x00-\x7f]id)$|编号|编码|代码|类型"
 )
 FEWEST_UNIQUE = 20  # rows; in a smaller table, distinct values prove nothing
 
@@ -36,7 +38,7 @@ def _integers(column: pl.Series) -> pl.Series | None:
 
 
 def _is_serial(name: str, integers: pl.Series) -> bool:
-    """Of distinct integers: whether they label rows. Amounts so close together would repeat."""
+    """Whether these label rows, if all differ. Amounts so close together would repeat."""
     values = integers.cast(pl.Float64).to_numpy()
     extent, count = values.max() - values.min(), len(values)
     return bool(
@@ -61,10 +63,8 @@ def _judge(column: pl.Series, from_text: bool) -> tuple[str, str | None, str | N
     numeric = (
         dtype.is_numeric() or dtype in (pl.Duration, pl.Null) or (written and holds_numbers(column))
     )
-    if not numeric and (
-        dtype.is_temporal()
-        or (dtype == pl.String and column.count() and column.str.contains(DATE).all())
-    ):
+    dated = dtype == pl.String and column.count() and column.str.contains(DATE).all()
+    if not numeric and (dtype.is_temporal() or dated):
         return "date", None, "a further date"
     integers = _integers(column) if numeric and dtype != pl.Duration else None
     kind, remark = "number" if numeric else "category", None
@@ -72,13 +72,8 @@ def _judge(column: pl.Series, from_text: bool) -> tuple[str, str | None, str | N
         kind, remark = "category", f"named like a code; --numeric {name} takes it as a number"
     if len(column) > 1 and column.eq_missing(column.head(1)).all():
         return kind, remark, "constant"
-    if (
-        (not numeric or integers is not None)
-        and _is_unique(column)
-        and (integers is None or _is_serial(name, integers))
-    ):
-        return kind, remark, "different in every row"
-    return kind, remark, None
+    labels = not numeric or (integers is not None and _is_serial(name, integers))
+    return kind, remark, "different in every row" if labels and _is_unique(column) else None
 
 
 def sort_columns(rows: pl.DataFrame, names: list[str], roles: Roles, from_text: bool) -> Sorting:

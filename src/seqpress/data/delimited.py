@@ -4,17 +4,20 @@ import gzip
 import io
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from seqpress.data.table import Dialect
-from seqpress.errors import SeqpressError, listing
+from seqpress.data.table import Dialect, Log
+from seqpress.errors import listing
 
 LINE_LIMIT, COLUMN_LIMIT = 2**26, 100_000
 EXAMINED_LINES, EXAMINED_CHARACTERS = 50, 2**20
+QUOTED = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"')
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|na|", re.IGNORECASE)
 
 
@@ -64,73 +67,72 @@ def _first_lines(source: Path | bytes) -> str:
 
 
 def _agreement(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many lines have the usual number of cells under this separator, and that number."""
+    """How many lines have the usual number of cells under a separator, and how many have it."""
     width, count = Counter(line.count(separator) for line in lines).most_common(1)[0]
     return count * (width > 0), sum(separator in line for line in lines)
 
 
 def _is_data(cells: list[str]) -> bool:
-    """Numbers alone are data, unless they count upwards as the steps in a header do."""
+    """Numbers alone are data, unless they rise in even steps as those of a header do."""
     cells = [cell.strip() for cell in cells]
     if not all(map(NUMBER.fullmatch, cells)):
         return False
-    steps = pl.Series(cells).cast(pl.Int64, strict=False)[cells[0] == "" :]
-    return (
-        steps.has_nulls()
-        or steps.diff().drop_nulls().n_unique() > 1
-        or steps.n_unique() < len(steps)
-    )
+    numbers = pl.Series(cells[cells[0] == "" :], dtype=pl.String).cast(pl.Float64, strict=False)
+    steps = np.diff(numbers.to_numpy())
+    return not (len(steps) and steps[0] > 0 and np.allclose(steps, steps[0]))
 
 
-def scan(source: Path | bytes, dialect: Dialect) -> Delimited:
-    source = as_utf8(source, dialect.encoding)
-    head = _first_lines(source)
-    end = "\r" if "\n" not in head and "\r" in head else "\n"
-    unquoted = re.sub(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"', lambda x: "q" * (len(x[0]) > 2), head)
+def _cells(head: str, end: str) -> tuple[list[list[str]], str]:
+    """The first rows, with quoted text reduced to a letter, and the separator that they share."""
+    unquoted = QUOTED.sub(lambda match: "q" * (len(match[0]) > 2), head)
     lines = [line.rstrip("\r") for line in unquoted.split(end)]
     if not (written := [line for line in lines if line.strip()]):
         raise ValueError("it is empty")
     separator = max(",;\t|", key=lambda separator: _agreement(written, separator))
-    if (
-        not any(_agreement(written, separator))
-        or separator not in written[0] + written[-1] + written[len(written) // 2]
-    ):
-        separator = ","
-    rows = [line.split(separator) for line in lines]
-    if (width := max(map(len, rows))) > COLUMN_LIMIT:
-        raise ValueError(f"it has {width:,} columns, and the limit is {COLUMN_LIMIT:,}")
+    separator = separator if _agreement(written, separator)[0] else ","
+    return [line.split(separator) for line in lines], separator
 
-    # A title fills fewer cells than the rows below it. A saved index has no name, but counts.
+
+def _title_lines(rows: list[list[str]]) -> int:
+    """A title fills fewer cells than the rows below it. A saved index has no name, but counts."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = median_low([count for count in filled if count] or [0])
-    skip = (
-        next(
-            i
-            for i, row in enumerate(rows)
-            if filled[i] and (filled[i] + (not row[0]) >= usual or _is_data(row))
-        )
-        if usual
-        else 0
-    )
-    options: dict[str, Any] = {
-        "separator": separator,
-        "eol_char": end,
-        "skip_lines": skip,
-        "glob": False,
-    }
-    if _is_data(rows[skip]) if dialect.header is None else not dialect.header:
-        with open_text(source, None) as file:  # a padded row may be the longest of all
-            width = max(line.count(separator) for line in file) + 1
-        schema = {str(i + 1): pl.String for i in range(min(width, COLUMN_LIMIT))}
-        frame = pl.scan_csv(
-            source, has_header=False, schema=schema, missing_columns="insert", **options
-        )
-        return Delimited(frame, separator, True)
-    frame = pl.scan_csv(source, infer_schema=False, **options)
+    for index, (row, count) in enumerate(zip(rows, filled, strict=True)):
+        if count and (count + (not row[0]) >= usual or _is_data(row)):
+            return index
+    return 0
+
+
+def _named(frame: pl.LazyFrame) -> pl.LazyFrame:
     given = frame.collect_schema().names()
-    names = [
-        re.sub(r"_duplicated_\d+$", "", x).strip() or f"Unnamed: {i}" for i, x in enumerate(given)
-    ]
+    names = [re.sub(r"_duplicated_\d+$", "", name).strip() for name in given]
+    names = [name or f"Unnamed: {i}" for i, name in enumerate(names)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise SeqpressError(f"its header has {listing(twice)} more than once")
-    return Delimited(frame.rename(dict(zip(given, names, strict=True))), separator, False)
+        raise ValueError(f"its header has {listing(twice)} more than once")
+    return frame.rename(dict(zip(given, names, strict=True)))
+
+
+def scan(source: Path | bytes, dialect: Dialect, log: Log) -> Delimited:
+    source = as_utf8(source, dialect.encoding)
+    head = _first_lines(source)
+    end = "\r" if "\n" not in head and "\r" in head else "\n"
+    rows, separator = _cells(head, end)
+    if skip := 0 if dialect.header is False else _title_lines(rows):
+        log(f"Skipped {skip} lines above the table: {listing(head.split(end)[:1])}.")
+    headless = _is_data(rows[skip]) if dialect.header is None else not dialect.header
+    width = max(map(len, rows))
+    if headless:
+        with open_text(source, None) as file:  # a later row may be the longest of all
+            width = max(line.count(separator) for line in file) + 1
+    if width > COLUMN_LIMIT:
+        raise ValueError(f"it has {width:,} columns, and the limit is {COLUMN_LIMIT:,}")
+
+    read = partial(
+        pl.scan_csv, source, separator=separator, eol_char=end, skip_lines=skip, glob=False
+    )
+    if not headless:
+        return Delimited(_named(read(infer_schema=False)), separator, False)
+    schema = {str(i + 1): pl.String for i in range(width)}
+    return Delimited(
+        read(has_header=False, schema=schema, missing_columns="insert"), separator, True
+    )

@@ -103,7 +103,7 @@ def _json_lines(source: Path | bytes, encoding: str | None) -> pl.LazyFrame:
         ) from error
 
 
-def _scan(file: Path, dialect: Dialect) -> tuple[pl.LazyFrame, str | None, bool]:
+def _scan(file: Path, dialect: Dialect, log: Log) -> tuple[pl.LazyFrame, str | None, bool]:
     """The table; for text, also its separator and whether it lacks a header."""
     source, kind = _source(file), FORMATS.get(suffix(file))
     if kind is None:
@@ -111,9 +111,9 @@ def _scan(file: Path, dialect: Dialect) -> tuple[pl.LazyFrame, str | None, bool]
             start = bytes(stream.buffer.read(8))
         kind = next((name for sign, name in SIGNATURES.items() if start.startswith(sign)), "text")
     if kind == "excel":
-        return delimited.scan(_sheet_as_text(source), Dialect(header=dialect.header))
+        return delimited.scan(_sheet_as_text(source), Dialect(header=dialect.header), log)
     if kind == "text":
-        return delimited.scan(source, dialect)
+        return delimited.scan(source, dialect, log)
     if kind == "json":  # one stray word makes strings of a column, so they are examined as text
         return _json_lines(source, dialect.encoding), ",", False
     scan: Any = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
@@ -135,7 +135,7 @@ def open_files(sources: list[Any], dialect: Dialect, log: Log) -> Table:
     frames: dict[str, pl.LazyFrame] = {}
     for file, source in found.items():
         try:
-            frame, separator, headless = _scan(file, dialect)
+            frame, separator, headless = _scan(file, dialect, log)
         except FAILURES as error:
             raise unreadable(file, error) from error
         own = frame.collect_schema().names()

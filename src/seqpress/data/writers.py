@@ -69,6 +69,7 @@ def write_vectors(vectors: pl.DataFrame, path: str | os.PathLike[str], dim: int)
         else:
             np.save(file, vectors[:, -dim:].to_numpy(order="c"))
             file.flush()
+            os.fsync(file.fileno())  # a full disk must show before either file is replaced
             with replacing(files[1]) as ids:
                 _inert(vectors[:, :-dim]).write_csv(ids)
     return files

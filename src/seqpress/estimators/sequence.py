@@ -36,7 +36,7 @@ class SequenceAutoencoder(Autoencoder):
     """Turns each entity's events, or each series, into `dim` numbers, without labels.
 
     A long table with `id=` gives a frame sorted by id. One item per entity (arrays, token lists,
-    list columns) gives an array in the input's order. docs/library.md describes every parameter.
+    list columns) gives an array in the input's order. docs/sequences.md has the parameters.
 
     The methods share these arguments. `as_of` keeps the events before a moment: a date, "latest",
     or a table of ids and moments. `lookback` bounds the history before that moment, in place of

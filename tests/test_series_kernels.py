@@ -1,0 +1,110 @@
+"""The filter, pooling and interpolation kernels against NumPy, on empty, one-step and odd sizes."""
+
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+
+from seqpress.data.cells import stable_hash
+from seqpress.data.scaling import Scaler
+from seqpress.kernels.filters import GROUP, SHARPNESS, SLOTS
+from seqpress.kernels.interpolation import fill_gaps, resample
+from seqpress.kernels.pooling import describe, root_shares
+from seqpress.model.filters import FilterBank
+from seqpress.ragged import Layout, Ragged, offsets_of
+
+OFFSETS = offsets_of(np.array([0, 1, 2, 7, 0, 101, 60]))
+SPANS = [slice(*pair) for pair in pairwise(OFFSETS)]
+VALUES = np.random.default_rng(0).normal(size=(OFFSETS[-1], 3)).astype(np.float32)
+GAPPY = np.where(np.random.default_rng(1).random(VALUES.shape) < 0.3, np.nan, VALUES)
+CODES = np.random.default_rng(2).integers(5, size=OFFSETS[-1], dtype=np.int32)
+
+
+def test_filters():
+    batch, bank = (
+        Ragged(CODES[:, None][:, :0], VALUES, OFFSETS),
+        FilterBank(Layout([], 3, [], True, 60), 40),
+    )
+    bank.fit(batch, np.random.default_rng(0))
+    strided, offsets, pooled = bank(batch, pool=True)
+    mix, taps, thresholds, dilations = (x.numpy() for x in bank.buffers())
+    np.testing.assert_allclose(taps.sum(0), 0, atol=1e-4)
+    for i, span in enumerate(SPANS):
+        if not (length := len(VALUES[span])):
+            assert not pooled[i].any()
+            continue
+        signal, steps = np.pad(VALUES[span] @ mix, ((200, 200), (0, 0))), np.arange(length)[:, None]
+        response = sum(
+            tap * np.take_along_axis(signal, 200 + steps + (k - 4) * dilations.repeat(GROUP), 0)
+            for k, tap in enumerate(taps)
+        )
+        peaks = np.maximum.reduceat(response, np.arange(0, length, bank.stride))
+        np.testing.assert_allclose(strided[offsets[i] : offsets[i + 1]], peaks, atol=1e-4)
+        above = ((response[:, None] - thresholds) * SHARPNESS).clip(-0.5, 0.5).repeat(2, 0)
+        expected = np.vstack(
+            [above[:length].mean(0), above[length:].mean(0), response.max(0), response.min(0)]
+        )
+        np.testing.assert_allclose(pooled[i].view(SLOTS, -1), expected, atol=1e-4)
+
+
+def test_statistics_per_group():
+    described = describe(GAPPY, CODES, 4, OFFSETS)
+    for (i, group, column), _ in np.ndenumerate(described[:, 0]):
+        x = GAPPY[SPANS[i], column][CODES[SPANS[i]] == group]
+        x = x[~np.isnan(x)]
+        expected = [x.mean(), x.std(), x.min(), x.max(), x[0], x[-1]] if len(x) else [np.nan] * 6
+        np.testing.assert_allclose(described[i, :, group, column], [*expected, len(x)], atol=1e-5)
+
+
+def test_shares_of_codes_and_transitions():
+    single, pairs, hashed = (
+        root_shares(CODES, 5, *x, OFFSETS) ** 2 for x in ((1, 5), (2, 25), (2, 7))
+    )
+    for i, span in enumerate(SPANS):
+        codes = CODES[span]
+        for ours, keys in ((single[i], codes), (pairs[i], codes[:-1] * 5 + codes[1:])):
+            np.testing.assert_allclose(
+                ours, np.bincount(keys, minlength=len(ours)) / max(len(keys), 1), atol=1e-6
+            )
+    np.testing.assert_allclose(hashed.sum(1), pairs.sum(1), atol=1e-5)
+
+
+def test_gaps_are_bridged_within_each_sequence():
+    filled = GAPPY.copy()
+    fill_gaps(filled, OFFSETS)
+    for span in SPANS:
+        for given, ours in zip(GAPPY[span].T, filled[span].T, strict=True):
+            known = np.flatnonzero(~np.isnan(given))
+            expected = np.interp(np.arange(len(given)), known, given[known]) if len(known) else 0
+            np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_resampling():
+    np.testing.assert_array_equal(resample(GAPPY, OFFSETS, OFFSETS), GAPPY)
+    stretched = resample(VALUES, OFFSETS, np.arange(8) * 303).reshape(7, 303, 3)
+    assert np.isnan(stretched[0]).all()
+    assert (stretched[1] == VALUES[0]).all()
+    np.testing.assert_allclose(stretched[5, 1::3], VALUES[SPANS[5]], atol=1e-5)
+    alternating = np.resize(np.float32([1, -1]), (100, 1))
+    assert np.abs(resample(alternating, np.array([0, 100]), np.array([0, 10]))).max() < 0.1
+
+
+@pytest.mark.parametrize("linear", [True, False])
+@pytest.mark.parametrize(
+    "values", [[], [3.0], [0.0] * 99 + [1.0], np.exp(5 * VALUES[:, 0])], ids=len
+)
+def test_scaling_ascends_and_inverts(values, linear):
+    values = np.array(values, float)
+    scaler = Scaler.fit(values, linear)
+    scaled = scaler.scale(np.r_[-1e308, np.unique(values), 1e308, np.nan])
+    assert (np.diff(scaled[:-1]) > 0).all()
+    assert np.abs(scaled[:-1]).max() < 100
+    assert np.isnan(scaled[-1])
+    np.testing.assert_allclose(scaler.restore(scaler.scale(values)), values, rtol=1e-6, atol=1e-8)
+
+
+def test_the_hash_of_an_id_depends_on_its_spelling_alone():
+    hashes = stable_hash(pl.Series(["", "好", *map(str, range(1000))]))
+    np.testing.assert_array_equal(hashes[2:], stable_hash(pl.Series(range(1000))))
+    assert np.histogram(hashes, 10, (0, 1))[0].min() > 70
