@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from seqpress import SeqpressError, TextAutoencoder, load
-from seqpress.data.tokens import Tokens
+from seqpress.data.tokens import Tokens, word_pieces
 from seqpress.model.heads import CategoryHead
 
 WHO, DOES = ["I", "we", "they", "you"], ["lost", "want", "found", "like", "sold"]
@@ -221,7 +221,7 @@ def test_word_vectors_from_a_hugging_face_folder(tmp_path):
     table = (
         np.random.default_rng(0).normal(size=(len(tokens.vocabulary) + 1, 12)).astype(np.float16)
     )
-    (tmp_path / "tokenizer.json").write_text(tokens.spec, "utf-8")
+    (tmp_path / "tokenizer.json").write_text(word_pieces(tokens.vocabulary), "utf-8")
     tensors = {
         "embeddings.position_embeddings.weight": table[:3],
         "embeddings.word_embeddings.weight": table,

@@ -48,6 +48,11 @@ def _from_text(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
             return integers
         return pl.Series(text.name, as_numbers(text, rows, table))
 
+    if iso := re.fullmatch(r"\d{4}-\d\d-\d\d([T ])[\d:.]{8,}", str(text.first())):  # the usual case
+        times = text.str.to_datetime(f"%Y-%m-%d{iso[1]}%H:%M:%S%.f", time_unit="us", strict=False)
+        if (times.dt.year() >= 1000).all(ignore_nulls=False):
+            return times
+
     # Logs repeat their times, so each spelling is parsed once.
     spellings = text.unique()
     plain = spellings.str.replace(r"^(\d{1,4})[/.年](\d\d?)[/.月](\d+)日?", "${1}-${2}-${3}")

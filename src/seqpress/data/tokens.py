@@ -18,6 +18,8 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # A word, a number, or any one other character. It keeps the space before it, so that joining the
 # tokens gives the text back in any mix of scripts.
 WORD = rf" ?[\p{{L}}\p{{M}}&&[^{UNSPACED}]]+| ?\p{{N}}+| ?\S"
+# Our own tokenizer is rebuilt from the vocabulary: tokenizers 0.x cannot read what 1.x writes.
+WORD_PIECES = "word pieces"
 LONGEST_WORD, LONGEST_ENDING = 100, 4
 BATCH = 50_000  # texts per call to the tokenizer, which makes an object of each
 
@@ -36,7 +38,7 @@ def _ragged(parts: list[np.ndarray], lengths: np.ndarray) -> Ragged:
     return Ragged(codes, np.empty((len(codes), 0), np.float32), offsets_of(lengths))
 
 
-def _word_pieces(vocabulary: list[str]) -> str:
+def word_pieces(vocabulary: list[str]) -> str:
     """The spec of a tokenizer that spells a word it does not know from the pieces that it does."""
     ids = {token: code for code, token in enumerate([*vocabulary, UNKNOWN])}
     model = tokenizers.models.WordPiece(
@@ -53,7 +55,7 @@ def _word_pieces(vocabulary: list[str]) -> str:
 @dataclass(frozen=True)
 class Tokens:
     vocabulary: list[str]
-    spec: str | None  # a tokenizer.json; None for a model that was fitted on token lists
+    spec: str | None  # WORD_PIECES, another model's tokenizer.json, or None for token lists
 
     @classmethod
     def fit(cls, texts: pl.Series, size: int, least: int, known: Sequence[str] = ()) -> Self:
@@ -83,7 +85,7 @@ class Tokens:
         rare = _ranked(words.filter(words.str.strip_chars().is_in(lower.implode())), 1)
         unseen = " " + lower.filter(lower.str.contains(f"^({WORD})$"))
         vocabulary = _first(size, common[: size - len(pieces)], pieces, common, rare, unseen)
-        return cls(vocabulary, _word_pieces(vocabulary))
+        return cls(vocabulary, WORD_PIECES)
 
     @classmethod
     def from_spec(cls, spec: str, rows: int) -> Self:
@@ -108,7 +110,8 @@ class Tokens:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer: Any = tokenizers.Tokenizer.from_str(self.spec or "")
+        spec = word_pieces(self.vocabulary) if self.spec == WORD_PIECES else self.spec
+        tokenizer: Any = tokenizers.Tokenizer.from_str(spec or "")
         # From version 1 a tokenizer is compiled before use; transformers still requires version 0.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 

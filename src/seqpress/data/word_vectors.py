@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from seqpress.data.files import read_text
 from seqpress.data.readers import is_path
@@ -73,13 +73,13 @@ def _from_hugging_face(name: str) -> WordVectors:
         with safe_open(weights, "pt") as file:  # NumPy has no bfloat16
             key = next(filter(TABLE.search, file.keys()), "a token table")
             matrix = file.get_tensor(key).float().numpy()
-    except (OSError, ValueError, SafetensorError) as error:
+        tokens = Tokens.from_spec(spec, len(matrix))
+    except Exception as error:  # tokenizers raises bare ones
         cause = str(error).strip().partition("\n")[0]
         raise SeqpressError(
             f'word_vectors "{name}" is not a file, nor a Hugging Face model or folder with '
             f"tokenizer.json and model.safetensors: {cause}"
         ) from error
-    tokens = Tokens.from_spec(spec, len(matrix))
     return WordVectors(matrix, tokens.vocabulary, tokens)
 
 

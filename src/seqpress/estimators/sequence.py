@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
-import torch
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress.data import items, results, sampling
@@ -230,7 +229,7 @@ class SequenceAutoencoder(Autoencoder):
 
     def _vectors(self, found: Selection, data: Any) -> Any:
         batches = self._batches(self._encode(found))
-        vectors = torch.cat([self.network_.encode(x) for x in batches]).numpy()
+        vectors = self.network_.encode_all(batches, len(found.histories)).numpy()
         return self._shaped(vectors, found.keys, data)
 
     def _column_names(self) -> list[str]:

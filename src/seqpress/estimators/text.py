@@ -128,7 +128,8 @@ class TextAutoencoder(Autoencoder):
         return self._vectors(self._read(X), X)
 
     def _vectors(self, found: Texts, data: Any) -> Any:
-        vectors = torch.cat([self.network_.encode(x) for x in self._batches(found)]).numpy()
+        batches = self._batches(found)
+        vectors = self.network_.encode_all(batches, len(found.texts)).numpy()
         return self._shaped(vectors, found.keys, data)
 
     def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:

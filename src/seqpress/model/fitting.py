@@ -138,9 +138,8 @@ class Fitting:
 
     def _decoding(self) -> Loss:
         model, rest = self.model, self.data.take(slice(len(self.solved), None))
-        vectors = torch.cat(
-            [self.solved, *(model.encode(rest.take(x)) for x in passes(rest.lengths))]
-        )
+        later = model.encode_all(map(rest.take, passes(rest.lengths)), len(rest))
+        vectors = torch.cat([self.solved, later])
         remainder = model.remainder(self.data, vectors)
         if model.grid:
             model.decoder.heads.silence_values()

@@ -1,5 +1,6 @@
 """The whole sequence model: ragged batches to vectors, and back."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -93,6 +94,14 @@ class SequenceModel(nn.Module):
         if self.bottleneck is None:
             return self.final_cell(output)
         return self.bottleneck(features.table())
+
+    def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
+        # One array from the start: small results left between large temporaries fragment the heap.
+        vectors, start = torch.empty(count, self.shape.dim), 0
+        for batch in batches:
+            vectors[start : start + len(batch)] = self.encode(batch)
+            start += len(batch)
+        return vectors
 
     def final_cell(self, output: Tensor) -> Tensor:
         return self.encoder.final(output)[:, -1, 1].cpu()
