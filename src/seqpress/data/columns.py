@@ -8,6 +8,7 @@ import polars as pl
 from seqpress.data.cells import as_text
 from seqpress.data.numbers import holds_numbers
 from seqpress.data.roles import Roles, check_names
+from seqpress.data.table import Table
 from seqpress.errors import SeqpressError, listing
 
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
@@ -97,6 +98,11 @@ def sort_columns(rows: pl.DataFrame, names: list[str], roles: Roles, from_text: 
         if remark:
             sorting.notes[name] = remark
     return sorting
+
+
+def incidental_notes(table: Table, roles: Roles) -> dict[str, str]:
+    unnamed = {name: why for name, why in table.incidental.items() if name not in roles.named}
+    return {name: f"{why}: not a field" for name, why in unnamed.items()}
 
 
 def describe_columns(heading: str, lines: list[tuple[str, str]], notes: dict[str, str]) -> str:

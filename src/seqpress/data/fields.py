@@ -10,7 +10,7 @@ import polars as pl
 from seqpress.data.cells import as_text
 from seqpress.data.numbers import as_numbers
 from seqpress.data.scaling import GROUP_ROWS, Scaler
-from seqpress.data.table import ROW, Log, Table
+from seqpress.data.table import ROW, Log, Table, silent
 from seqpress.errors import listing
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
@@ -117,7 +117,7 @@ class Fields:
         linear: bool,
     ) -> Self:  # fmt: skip
         fitted = [Category.fit(rows[name]) for name in categories]
-        codes = _codes(fitted, rows)
+        codes = encode_categories(fitted, rows, silent)
         scaled = [
             Number.fit(name, as_numbers(rows[name], rows[ROW], table), codes, linear)
             for name in numbers
@@ -128,14 +128,7 @@ class Fields:
 
     def encode(self, rows: pl.DataFrame, table: Table, log: Log) -> tuple[np.ndarray, np.ndarray]:
         """-> codes (rows, categories) and scaled values (rows, numbers)"""
-        codes = _codes(self.categories, rows)
-        for field, column in zip(self.categories, codes.T, strict=True):
-            if (unseen := column == len(field.vocabulary)).any():
-                examples = rows[field.name].filter(unseen).unique(maintain_order=True)
-                log(
-                    f'"{field.name}" has unseen categories in {unseen.sum():,} of {len(rows):,} '
-                    f"events ({listing(examples.head(4), 3)}); they count as unknown."
-                )
+        codes = encode_categories(self.categories, rows, log)
         values = np.empty((len(rows), len(self.numbers)), np.float32)
         for i, number in enumerate(self.numbers):
             values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], table), codes)
@@ -153,8 +146,14 @@ class Fields:
         return sorted(columns, key=lambda column: self.order.index(column.name))
 
 
-def _codes(fields: list[Category], rows: pl.DataFrame) -> np.ndarray:
+def encode_categories(fields: list[Category], rows: pl.DataFrame, log: Log) -> np.ndarray:
     codes = np.empty((len(rows), len(fields)), np.int32)
     for i, field in enumerate(fields):
-        codes[:, i] = field.encode(rows[field.name])
+        codes[:, i] = column = field.encode(rows[field.name])
+        if (unseen := column == len(field.vocabulary)).any():
+            examples = rows[field.name].filter(unseen).unique(maintain_order=True)
+            log(
+                f'"{field.name}" has unseen categories in {unseen.sum():,} of {len(rows):,} '
+                f"events ({listing(examples.head(4), 3)}); they count as unknown."
+            )
     return codes

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from seqpress.data.columns import Sorting, describe_columns, sort_columns
-from seqpress.data.fields import Category, Fields
+from seqpress.data.columns import Sorting, describe_columns, incidental_notes, sort_columns
+from seqpress.data.fields import Category, encode_categories
 from seqpress.data.histories import check_ids
 from seqpress.data.numbers import as_numbers
 from seqpress.data.roles import Roles
@@ -43,9 +43,7 @@ def examine(table: Table, roles: Roles) -> tuple[Rows, Sorting, list[str]]:
     constant = [name for name, note in sorting.notes.items() if note.startswith("constant")]
     if len(sorting.numbers) >= ALIKE_COLUMNS and constant:
         sorting = sort_columns(rows, names, replace(roles, fields=constant), bool(table.separator))
-    sorting.notes.update(
-        {x: f"{why}: not a field" for x, why in table.incidental.items() if x not in roles.named}
-    )
+    sorting.notes.update(incidental_notes(table, roles))
     fields = {*sorting.categories, *sorting.numbers}
     if rows.is_empty() or not fields:
         raise SeqpressError(f"There is nothing to learn from: {table.name} has no row or no field.")
@@ -118,7 +116,7 @@ class Columns:
     def encode(self, rows: Rows, log: Log) -> tuple[np.ndarray, np.ndarray]:
         codes = np.empty((len(rows.numbers), 0), np.int32)
         if self.categories:
-            codes = Fields([], self.categories, []).encode(rows.others, Table(), log)[0]
+            codes = encode_categories(self.categories, rows.others, log)
         kind = rows.numbers.dtype
         with np.errstate(over="ignore"):
             scaled = (rows.numbers - self.centre.astype(kind)) / self.unit.astype(kind)

@@ -8,7 +8,7 @@ import polars as pl
 
 from seqpress.data import clock as clocks
 from seqpress.data.clock import Clock
-from seqpress.data.columns import describe_columns, sort_columns
+from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories, sort_order
 from seqpress.data.roles import Roles
@@ -83,11 +83,7 @@ class Schema:
         # An array's channels were put there on purpose, so none is set aside.
         chosen = replace(roles, fields=found.fields) if found.form.startswith("array") else roles
         categories, numbers, notes = sort_columns(rows, found.fields, chosen, from_text)
-        notes |= {
-            x: f"{why}: not a field"
-            for x, why in found.table.incidental.items()
-            if x not in roles.named
-        }
+        notes |= incidental_notes(found.table, roles)
         clock, regular = None, True
         if found.reading and histories.times is not None and histories.moments is not None:
             times = histories.times[ranges(histories.starts, histories.lengths)]

@@ -125,6 +125,8 @@ class Decoder(nn.Module):
             states = self._run(context, out, out.steps, lengths).states
             return Ragged(out.codes, self.heads.predict(states)[2], out.offsets)
 
+        # A text reads all its own tokens; a decoder that was trained on no input reads none.
+        sure = np.inf if self.shape.decoder_dropout == 1 else 0.0 if self.layout.text else SURE
         alive, ends, state = np.flatnonzero(lengths), lengths.copy(), None
         previous = self._blank(np.arange(len(alive) + 1))
         for step in range(lengths.max(initial=0)):
@@ -134,12 +136,8 @@ class Decoder(nn.Module):
             out.codes[rows], out.numbers[rows] = codes, numbers
             if self.layout.text:
                 ends[alive[codes[:, 0] > self.layout.unknown]] = step
-            if self.shape.decoder_dropout == 1:
-                confidence[:] = 0
-            elif self.layout.text:
-                confidence[:] = 1
             if not self.reads_numbers:
-                codes = np.where(confidence > SURE, codes, self.layout.unknown)
+                codes = np.where(confidence > sure, codes, self.layout.unknown)
                 numbers = np.full_like(numbers, np.nan)
             if not len(going := np.flatnonzero(ends[alive] > step + 1)):
                 break
