@@ -7,7 +7,7 @@ test accuracy of a ridge classifier.
 
 A data set is a folder of about.json (kind: "events", "series" or "text"; metric: "auc" or
 "accuracy"), with events.parquet (id, time, fields) and labels.parquet (id, label, split), or with
-texts.parquet (id, text, label, split).
+texts.parquet (id, text, label, split). Vectors come as one row per entity, in ascending id order.
 """
 
 import json
@@ -16,47 +16,82 @@ import warnings
 import numpy as np
 import polars as pl
 from lightgbm import LGBMClassifier
+from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
+
+FEW, DRAWS = 200, 20
+
+
+def probes():
+    trees = LGBMClassifier(
+        n_estimators=150, learning_rate=0.04, num_leaves=15, max_bin=63,
+        colsample_bytree=0.3, n_jobs=1, random_state=0, verbose=-1,
+    )  # fmt: skip
+    return [*(LogisticRegression(C=c) for c in (0.001, 0.01, 0.1)), trees]
+
+
+def auc(positive, scores):
+    ranks = rankdata(scores)[positive]
+    return (ranks.mean() - (len(ranks) + 1) / 2) / (len(scores) - len(ranks))
 
 
 class DataSet:
     def __init__(self, folder):
         about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
-        self.has_split, is_text = about["kind"] != "events", about["kind"] == "text"
-        self.metric = "roc_auc" if about["metric"] == "auc" else "accuracy"
-        labels = pl.read_parquet(folder / ("texts.parquet" if is_text else "labels.parquet")).sort(
-            "id"
-        )
-        self.labels = labels["label"].to_numpy()
-        self.train = (labels["split"] == "train").to_numpy()
+        self.name, self.kind, self.is_auc = folder.name, about["kind"], about["metric"] == "auc"
+        self.has_split, is_text = self.kind != "events", self.kind == "text"
+        self.table = pl.read_parquet(folder / ("texts.parquet" if is_text else "labels.parquet"))
+        self.table = self.table.sort("id")
+        self.labels = np.unique(self.table["label"], return_inverse=True)[1]
+        self.train = (self.table["split"] == "train").to_numpy()
         self.inputs = self.fitted = (
-            labels["text"] if is_text else pl.read_parquet(folder / "events.parquet")
+            self.table["text"] if is_text else pl.read_parquet(folder / "events.parquet")
         )
         if is_text:
             self.fitted = self.inputs.filter(self.train)
         elif self.has_split:
-            self.fitted = self.inputs.join(labels.filter(self.train), on="id", how="semi")
+            self.fitted = self.inputs.join(self.table.filter(self.train), on="id", how="semi")
+        self.official = [(np.flatnonzero(self.train), np.flatnonzero(~self.train))]
+        self.splits = self.official if self.has_split else self.folds(np.arange(len(self.labels)))
 
-    def score(self, vectors):
-        """Score one row per entity, in ascending id order."""
-        vectors, y, train = np.asarray(vectors, np.float64), self.labels, self.train
-        if len(vectors) != len(y) or not np.isfinite(vectors).all():
+    def folds(self, rows):
+        folds = StratifiedKFold(5, shuffle=True, random_state=0).split(rows, self.labels[rows])
+        return [(rows[train], rows[test]) for train, test in folds]
+
+    def few_labels(self):
+        orders = (np.random.default_rng(x).permutation(len(self.labels)) for x in range(DRAWS))
+        return [(order[:FEW], order[FEW:]) for order in orders]
+
+    def predictions(self, vectors, splits=None):
+        """The best probe's outputs, for each split's test rows."""
+        x, y, splits = np.asarray(vectors, np.float64), self.labels, splits or self.splits
+        if len(x) != len(y) or not np.isfinite(x).all():
             raise ValueError(f"expected {len(y)} finite vectors")
         if self.has_split:
-            x = StandardScaler().fit(vectors[train]).transform(vectors)
-            ridge = RidgeClassifierCV(alphas=np.logspace(-3, 4, 15)).fit(x[train], y[train])
-            return ridge.score(x[~train], y[~train])
+            x = StandardScaler().fit(x[self.train]).transform(x)
+            ridge = RidgeClassifierCV(alphas=np.logspace(-3, 4, 15))
+            return [ridge.fit(x[train], y[train]).predict(x[test]) for train, test in splits]
 
-        x = StandardScaler().fit_transform(vectors).clip(-6, 6)
-        folds = StratifiedKFold(5, shuffle=True, random_state=0)
-        trees = LGBMClassifier(
-            n_estimators=150, learning_rate=0.04, num_leaves=15, max_bin=63,
-            colsample_bytree=0.3, n_jobs=1, random_state=0, verbose=-1,
-        )  # fmt: skip
+        x = StandardScaler().fit_transform(x).clip(-6, 6).astype(np.float32)
+
+        def outputs(probe, train, test):
+            probe.fit(x[train], y[train])
+            return probe.predict_proba(x[test])[:, 1] if self.is_auc else probe.predict(x[test])
+
         with warnings.catch_warnings(action="ignore"):
-            return max(
-                cross_val_score(probe, x, y, cv=folds, scoring=self.metric).mean()
-                for probe in (*(LogisticRegression(C=c) for c in (0.001, 0.01, 0.1)), trees)
-            )
+            tried = [[outputs(probe, *split) for split in splits] for probe in probes()]
+        return max(tried, key=lambda predictions: self.measure(predictions, splits))
+
+    def measure(self, predictions, splits=None, resample=None):
+        """The mean score over splits. The generator `resample` redraws their rows."""
+        scores = []
+        for (_, test), guess in zip(splits or self.splits, predictions, strict=True):
+            rows = resample.integers(len(test), size=len(test)) if resample else slice(None)
+            truth, guess = self.labels[test][rows], guess[rows]
+            scores.append(auc(truth == 1, guess) if self.is_auc else np.mean(truth == guess))
+        return np.mean(scores)
+
+    def score(self, vectors, splits=None):
+        return self.measure(self.predictions(vectors, splits), splits)

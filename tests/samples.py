@@ -35,6 +35,28 @@ def make_events(users=40, seed=0):
     )
 
 
+def make_customers(count=300, seed=0):
+    """Events, and noisy labels that follow from them: tea drinkers stay, and spend more."""
+    rng = np.random.default_rng(seed)
+    taste = rng.random(count)
+    user = np.repeat(np.arange(count), rng.integers(8, 30, count))
+    events = pl.DataFrame(
+        {
+            "user": user,
+            "at": np.datetime64(START, "us")
+            + rng.integers(2400, size=len(user)) * np.timedelta64(1, "h"),
+            "item": np.where(
+                rng.random(len(user)) < taste[user], "tea", rng.choice(["milk", "面包"], len(user))
+            ),
+            "amount": rng.lognormal(2, 0.3, len(user)).round(2),
+        }
+    )
+    felt = taste + 0.1 * rng.standard_normal(count)
+    return events, pl.DataFrame(
+        {"user": np.arange(count), "stays": felt > 0.5, "spend": 100 * felt}
+    )
+
+
 def make_series(count=40, steps=50, seed=0):
     rng = np.random.default_rng(seed)
     phase, speed = rng.uniform(0, 6, (count, 1)), rng.uniform(0.1, 0.3, (count, 1))

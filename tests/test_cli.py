@@ -8,26 +8,10 @@ import pytest
 from samples import assert_same, make_series
 
 from seqpress import DenseAutoencoder, SequenceAutoencoder, TextAutoencoder, load
-from seqpress.cli import main
 from seqpress.cli.settings import SETTINGS
 
 SMALL = "--dim 8 --hidden-size 8 --max-steps 4"
 FIT = f"events.csv --id user --time at {SMALL}"
-
-
-@pytest.fixture
-def run(events, tmp_path, monkeypatch, capsys):
-    """Run a command in a folder that holds events.csv; return its exit code and its output."""
-    monkeypatch.chdir(tmp_path)
-    events.write_csv("events.csv")
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["seqpress", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_fit_then_transform_is_embed_is_the_library(run, events):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -20,7 +20,19 @@ def test_a_page(page, tmp_path, monkeypatch):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_digits_example(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["digits.py", str(tmp_path / "digits.png")])
-    runpy.run_path(str(ROOT / "examples" / "digits.py"))
-    assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
+@pytest.mark.parametrize("name", ["digits", "player_types"])
+def test_an_example_that_draws(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "picture.png")])
+    found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert found.get("agreement", 1) > 0.9
+
+
+def test_the_churn_example():
+    found = runpy.run_path(str(ROOT / "examples" / "churn.py"))
+    assert found["june_auc"] > 0.75
+
+
+def test_the_odd_days_example():
+    found = runpy.run_path(str(ROOT / "examples" / "odd_days.py"))
+    assert set(found["days"]["time"].dt.date()) == set(found["ODD"])

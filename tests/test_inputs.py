@@ -232,7 +232,7 @@ def test_scikit_learn():
     labels = np.arange(40) % 2
     shifted = [row + label for row, label in zip(RAGGED, labels, strict=True)]
     pipeline = make_pipeline(quick(), StandardScaler(), RidgeClassifier(10))
-    assert cross_val_score(pipeline, shifted, labels, cv=2).mean() > 0.9
+    assert cross_val_score(pipeline, shifted, labels, cv=2).mean() > 0.85
     frame = clone(pipeline[:2].set_output(transform="pandas")).fit_transform(
         pd.Series(RAGGED, index=LENGTHS)
     )

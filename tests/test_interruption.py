@@ -57,7 +57,7 @@ def test_ctrl_c_leaves_a_fitted_estimator(monkeypatch):
     model = quick(max_steps=100)
     with pytest.raises(KeyboardInterrupt):
         model.fit(make_series())
-    assert [record["step"] for record in model.history_] == [0, 19, 0]
+    assert [record["step"] for record in model.history_] == [0, 22, 0]
     assert np.isfinite(model.transform(make_series())).all()
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 

@@ -82,3 +82,32 @@ def test_odd_series_score_highest():
     model, series = quick(max_steps=40).fit(make_series(200)), make_series(20, seed=1)
     series[7, 20:23] += 2
     assert model.anomaly_score(series).argmax() == 7
+
+
+def test_a_column_of_dice_is_screened_out():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(4, size=300)
+    user = np.arange(300).repeat(20)
+    columns = {f"dice_{i}": rng.integers(100, size=len(user)).astype(str) for i in range(3)}
+    habit = (kinds[user] * 5 + rng.integers(12, size=len(user))).astype(str)
+    model = quick("user").fit(events := pl.DataFrame({"user": user, "habit": habit, **columns}))
+    assert model.network_.profile.telling == [0]
+    assert probe(model.transform(events).drop("user"), kinds) > 0.9
+
+
+def test_training_teaches_the_lstm_the_order_of_events():
+    rng = np.random.default_rng(0)
+    strides, codes = rng.integers(1, 5, 400), rng.integers(11, size=(400, 40))
+    for step in range(1, 40):
+        habit = rng.random(400) < 0.3
+        codes[habit, step] = (codes[:, step - 1] + strides)[habit] % 11
+    untrained, trained = (
+        probe(
+            quick(profile=False, hidden_size=32, max_steps=x, learning_rate=0.01).fit_transform(
+                codes.astype(str).tolist()
+            ),
+            strides,
+        )
+        for x in (0, 300)
+    )
+    assert trained > untrained + 0.25

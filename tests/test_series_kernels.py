@@ -10,7 +10,14 @@ from seqpress.data.cells import stable_hash
 from seqpress.data.scaling import Scaler
 from seqpress.kernels.filters import GROUP, SHARPNESS, SLOTS
 from seqpress.kernels.interpolation import fill_gaps, resample
-from seqpress.kernels.pooling import describe, root_shares
+from seqpress.kernels.pooling import (
+    describe,
+    recent_counts,
+    recent_means,
+    root_shares,
+    share_columns,
+)
+from seqpress.model.features import Sparse
 from seqpress.model.filters import FilterBank
 from seqpress.ragged import Layout, Ragged, offsets_of
 
@@ -58,9 +65,11 @@ def test_statistics_per_group():
 
 
 def test_shares_of_codes_and_transitions():
-    single, pairs, hashed = (
-        root_shares(CODES, 5, *x, OFFSETS) ** 2 for x in ((1, 5), (2, 25), (2, 7))
-    )
+    def shares(order, size):
+        columns = share_columns(CODES, 5, order, size)
+        return Sparse(*root_shares(columns, order - 1, size, OFFSETS), size).to_dense().numpy() ** 2
+
+    single, pairs, hashed = shares(1, 5), shares(2, 25), shares(2, 7)
     for i, span in enumerate(SPANS):
         codes = CODES[span]
         for ours, keys in ((single[i], codes), (pairs[i], codes[:-1] * 5 + codes[1:])):
@@ -68,6 +77,17 @@ def test_shares_of_codes_and_transitions():
                 ours, np.bincount(keys, minlength=len(ours)) / max(len(keys), 1), atol=1e-6
             )
     np.testing.assert_allclose(hashed.sum(1), pairs.sum(1), atol=1e-5)
+
+
+def test_recent_means_and_counts():
+    values, offsets = np.array([[1], [np.nan], [3], [5]], np.float32), np.array([0, 4, 4])
+    means = recent_means(values, np.array([0, 0, 0, 1], np.int32), 2, offsets, np.full(2, 0.5))
+    expected = [[(3 / 2 + 1 / 8) / (1 / 2 + 1 / 8 + 0.2), 5 / 1.2], [0, 0]]
+    np.testing.assert_allclose(means[..., 0], expected, rtol=1e-6)
+    ages, fresh = np.array([[0, 0, -30, -30], [1, 0, 1, 1]], np.float32)
+    faded = 0.5 ** np.array([[1], [3], [9]])  # at the median age
+    counts = np.expm1(recent_counts(ages, fresh, offsets))
+    np.testing.assert_allclose(counts, [2 + faded * [2, 1], np.zeros((3, 2))], rtol=1e-5)
 
 
 def test_gaps_are_bridged_within_each_sequence():

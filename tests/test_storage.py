@@ -33,7 +33,10 @@ def test_a_loaded_model_has_its_parameters_and_history(model, tmp_path):
         (lambda data: safetensors.numpy.save({}), "not a seqpress model"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
         (lambda data: data.replace(b"milk", b"silk"), "damaged"),
-        (lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "format 9.*Upgrade"),
+        (
+            lambda data: data.replace(b'format\\": %d' % storage.FORMAT, b'format\\": 9'),
+            "format 9.*Upgrade",
+        ),
     ],
 )
 def test_bad_model_files(model, tmp_path, damage, message):

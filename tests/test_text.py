@@ -43,10 +43,8 @@ def test_unseen_sentences_come_back_and_stop_at_the_end_symbol(trained):
 @torch.no_grad()
 def test_shuffling_the_codes_raises_the_loss(trained):
     network, batch = trained.network_, trained.tokens_.encode(pl.Series(SENTENCES[400:]))
-    context, target = network.context(network.encode(batch)), network.decoder.whole(batch)
-    own, others = (
-        network.decoder.loss(x, target, False, False).mean() for x in (context, context.roll(1, 0))
-    )
+    vectors = network.encode(batch)
+    own, others = (network.mean_loss(batch, x) for x in (vectors, vectors.roll(1, 0)))
     assert others > own + 1
 
 
@@ -55,10 +53,10 @@ def test_the_decoder_reads_left_to_right_only(trained):
     network = trained.network_
     batch = trained.tokens_.encode(pl.Series(["we want my card today", "we want my keys again"]))
     context = network.context(network.encode(batch))[[0, 0]]
-    first, second = network.decoder.loss(context, network.decoder.whole(batch), False, False).view(
-        2, 6
-    )
-    torch.testing.assert_close(first[:3], second[:3])
+    states = network.decoder.states(context, network.decoder.whole(batch), False, False)
+    first, second = states.unflatten(0, (2, 6))
+    torch.testing.assert_close(first[:4], second[:4])
+    assert not torch.allclose(first[4], second[4])
 
 
 def test_scrambled_texts_are_stranger(trained):

@@ -80,7 +80,7 @@ def test_budgets():
 def test_history_and_plain_lines(capsys):
     model = quick(max_steps=20, validate_every=5, patience=None, verbose=True).fit(make_series())
     records = [record for record in model.history_ if record["stage"] == "autoencoder"]
-    assert [record["step"] for record in records] == [0, 5, 10, 12]
+    assert [record["step"] for record in records] == [0, 5, 10, 14]
     assert records[-1]["validation_loss"] < records[0]["validation_loss"]
     printed = capsys.readouterr()
     assert f"autoencoder step 5: train loss {records[1]['train_loss']:.4f}" in printed.err

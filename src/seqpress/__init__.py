@@ -7,7 +7,12 @@ from seqpress.errors import SeqpressError
 
 if TYPE_CHECKING:
     from seqpress.analysis.curves import curve_experiment
-    from seqpress.data.writers import check_outputs, write_vectors
+    from seqpress.analysis.evaluation import evaluate
+    from seqpress.analysis.neighbours import similar
+    from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
+    from seqpress.analysis.reports import report
+    from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
+    from seqpress.data.writers import check_outputs, write_table, write_vectors
     from seqpress.estimators.dense import DenseAutoencoder
     from seqpress.estimators.load import load
     from seqpress.estimators.sequence import SequenceAutoencoder
@@ -21,14 +26,34 @@ __all__ = [
     "SeqpressError",
     "SequenceAutoencoder",
     "TextAutoencoder",
+    "aggregates",
+    "anomalies",
     "check_outputs",
     "curve_experiment",
+    "evaluate",
     "load",
+    "plot_history",
+    "plot_reconstruction",
+    "plot_vectors",
+    "reconstruction_table",
+    "report",
+    "similar",
+    "write_table",
     "write_vectors",
 ]
 
 # Imported on first use, so that `seqpress --help` does not wait for torch.
 _HOMES = {
+    "aggregates": "analysis.tables",
+    "anomalies": "analysis.tables",
+    "reconstruction_table": "analysis.tables",
+    "evaluate": "analysis.evaluation",
+    "report": "analysis.reports",
+    "similar": "analysis.neighbours",
+    "plot_history": "analysis.plots",
+    "plot_vectors": "analysis.plots",
+    "plot_reconstruction": "analysis.plots",
+    "write_table": "data.writers",
     "DenseAutoencoder": "estimators.dense",
     "PretrainedClassifier": "estimators.supervised",
     "PretrainedRegressor": "estimators.supervised",

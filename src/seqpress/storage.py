@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from seqpress.errors import SeqpressError
 
-FORMAT = 1
+FORMAT = 2
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 Arrays = dict[str, np.ndarray]
 
@@ -106,4 +106,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         AttributeError,
     ) as error:
         raise SeqpressError(f"{path} is not a seqpress model, or it is cut short.") from error
-    return json.loads(header["model"], object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
+    content = json.loads(
+        header["model"], object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x
+    )
+    return content | {"format": version}

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifierCV
 
+from seqpress.analysis.plots import plot_history
 from seqpress.errors import SeqpressError, listing
 from seqpress.storage import replacing
 
@@ -32,15 +33,6 @@ def make_curves(each: int, noise: float, seed: int) -> tuple[list[np.ndarray], n
     noisy = clean + noise * rng.standard_normal(clean.shape)
     kept = rng.permutation(clean.size).reshape(clean.shape) < clean.size / 2
     return np.split(noisy[kept], kept.sum(1).cumsum()[:-1]), labels
-
-
-def _draw_history(axes: Axes, history: list[dict[str, Any]]) -> None:
-    records = [record for record in history if record["stage"] == history[0]["stage"]]
-    for key, style in (("train_loss", "-"), ("validation_loss", "--")):
-        steps, losses = ([record[name] for record in records] for name in ("step", key))
-        axes.plot(steps, np.array(losses, float), style, color="black", label=key.replace("_", " "))
-    axes.set(title="Loss of the autoencoder", xlabel="step")
-    axes.legend()
 
 
 def _scatter(axes: Axes, points: np.ndarray, labels: np.ndarray) -> None:
@@ -81,7 +73,7 @@ def curve_experiment(
     clean.legend()
     noisy.set(title=f"The input: noise of sd {noise:g}, half the points gone", xlabel="step")
     noisy.locator_params("x", integer=True)
-    _draw_history(losses, model.history_)
+    plot_history(model, losses).set_title("Losses")
 
     points, alike = PCA(8, random_state=0).fit_transform(vectors), labels < 2
     _draw_components(leading, points, labels, [0, 1], "PCA of the vectors")

@@ -3,8 +3,12 @@
 import signal
 import sys
 
-from seqpress.cli.commands import app
+from seqpress.cli import analyses, commands
+from seqpress.cli.common import app
 from seqpress.errors import SeqpressError
+
+app.add_typer(commands.commands)
+app.add_typer(analyses.commands)
 
 
 def main() -> None:

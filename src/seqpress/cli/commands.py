@@ -1,80 +1,42 @@
-"""The commands."""
+"""The commands that make models and vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import seqpress
-from seqpress.cli.settings import (
-    READING,
-    SETTINGS,
-    TRAINING,
-    build,
-    configure,
-    cutoffs,
-    with_settings,
-)
+from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
+from seqpress.cli.settings import READING, SETTINGS, TRAINING, build, cutoffs, with_settings
 
-app = typer.Typer(
-    help="Turn event logs, series, texts and flat tables into vectors, without labels.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+commands = typer.Typer()
 
-Input = Annotated[
-    list[Path], Argument(metavar="INPUT", help="Files, folders, globs, or - for standard input.")
-]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Output = Annotated[Path, Option("--output", "-o", help="The vectors: .parquet, .csv or .npy.")]
-AsOf = Annotated[
-    str | None,
-    Option(help='Use only events before this: a date, "latest", or a file of ids and moments.'),
-]
 Validation = Annotated[
     Path | None, Option(help="Validate on this data, not on a split.", rich_help_panel=TRAINING)
 ]
-Device = Annotated[str, Option(help="auto, cpu or cuda.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print errors only.")]
+Start = Annotated[
+    Path | None, Option("--from", help="Continue from this model.", rich_help_panel=TRAINING)
+]
 
 
-def _say(message: str, quiet: bool) -> None:
-    if not quiet:
-        typer.echo(message, err=True)
+def _write(parts: Iterable[Any], output: Path, dim: int, quiet: bool) -> None:
+    counts = []
 
+    def counted(part: Any) -> Any:
+        counts.append(len(part))
+        return part
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"seqpress {version('seqpress')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def _write(vectors: Any, output: Path, dim: int, quiet: bool) -> None:
-    files = seqpress.write_vectors(vectors, output, dim)
-    _say(
-        f"Wrote {len(vectors):,} vectors of {dim} numbers to {' and '.join(map(str, files))}.",
-        quiet,
-    )
+    files = " and ".join(map(str, seqpress.write_vectors(map(counted, parts), output, dim)))
+    say(f"Wrote {sum(counts):,} vectors of {dim} numbers to {files}.", quiet)
 
 
 def _save(model: Any, path: Path, quiet: bool) -> None:
     model.save(path)
-    _say(f"Saved the model to {path}.", quiet)
+    say(f"Saved the model to {path}.", quiet)
 
 
 @contextmanager
@@ -89,12 +51,12 @@ def _guarded(estimator: Any, result: Path, model: Path | None, quiet: bool) -> I
         if model and hasattr(estimator, "history_") and not model.expanduser().exists():
             _save(estimator, model, quiet)
         if checkpoint.exists():
-            _say(f"{checkpoint} is a usable model. To finish the fit, add --resume.", quiet)
+            say(f"{checkpoint} is a usable model. To finish the fit, add --resume.", quiet)
         raise
     checkpoint.unlink(missing_ok=True)
 
 
-@app.command()
+@commands.command()
 @with_settings(SETTINGS | READING)
 def fit(
     inputs: Input,
@@ -103,18 +65,20 @@ def fit(
     settings: dict[str, Any],
     as_of: AsOf = None,
     validation: Validation = None,
+    labels: Labels = None,
+    start: Start = None,
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
     """Fit a model, and save it."""
-    seqpress.check_outputs([*inputs, as_of, validation], other=model)
-    estimator = build(inputs, settings, device, quiet)
+    seqpress.check_outputs([*inputs, as_of, validation, labels, start], other=model)
+    estimator = build(inputs, settings, device, quiet, start, bool(labels))
     with _guarded(estimator, model, model, quiet):
-        estimator.fit(inputs, validation=validation, **cutoffs(estimator, as_of=as_of))
+        estimator.fit(inputs, labels, validation=validation, **cutoffs(estimator, as_of=as_of))
         _save(estimator, model, quiet)
 
 
-@app.command()
+@commands.command()
 @with_settings(READING)
 def transform(
     model: Model,
@@ -123,19 +87,19 @@ def transform(
     settings: dict[str, Any],
     output: Output,
     as_of: AsOf = None,
-    lookback: Annotated[str | None, Option(help="In place of the model's own.")] = None,
+    lookback: Lookback = None,
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
     """Turn data into vectors with a saved model."""
     seqpress.check_outputs([*inputs, as_of, model], vectors=output)
-    fitted = configure(seqpress.load(model, device=device, verbose=not quiet), settings)
-    _say(fitted.describe(), quiet)
-    vectors = fitted.transform(inputs, **cutoffs(fitted, as_of=as_of, lookback=lookback))
-    _write(vectors, output, fitted.dim, quiet)
+    fitted = opened(model, settings, device, quiet)
+    say(fitted.describe(), quiet)
+    parts = fitted.transform_parts(inputs, **cutoffs(fitted, as_of=as_of, lookback=lookback))
+    _write(parts, output, fitted.dim, quiet)
 
 
-@app.command()
+@commands.command()
 @with_settings(SETTINGS | READING)
 def embed(
     inputs: Input,
@@ -145,38 +109,30 @@ def embed(
     model: Annotated[Path | None, Option(help="Also save the model here.")] = None,
     as_of: AsOf = None,
     validation: Validation = None,
+    labels: Labels = None,
+    start: Start = None,
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
     """Fit a model and turn the same data into vectors, in one step."""
-    seqpress.check_outputs([*inputs, as_of, validation], vectors=output, other=model)
-    estimator = build(inputs, settings, device, quiet)
+    seqpress.check_outputs([*inputs, as_of, validation, labels, start], vectors=output, other=model)
+    estimator = build(inputs, settings, device, quiet, start, bool(labels))
     with _guarded(estimator, model or output, model, quiet):
         arguments = cutoffs(estimator, as_of=as_of)
-        vectors = estimator.fit_transform(inputs, validation=validation, **arguments)
+        parts = estimator.fit_transform_parts(inputs, labels, validation=validation, **arguments)
         if model:
             _save(estimator, model, quiet)
-        _write(vectors, output, estimator.dim, quiet)
+        _write(parts, output, estimator.dim, quiet)
 
 
-@app.command()
+@commands.command()
 def info(model: Model) -> None:
     """Show a saved model's columns, settings and training."""
     fitted = seqpress.load(model, device="cpu").set_params(device="auto")
-    names = fitted.get_feature_names_out()
-    typer.echo(f"{fitted!r}\n{fitted.describe()}")
-    typer.echo(f"Output: {len(names)} columns, from {names[0]} to {names[-1]}.")
-    for stage in dict.fromkeys(record["stage"] for record in fitted.history_):
-        records = [record for record in fitted.history_ if record["stage"] == stage]
-        best = min(records, key=lambda record: record["validation_loss"])
-        typer.echo(
-            f"Training of the {stage}: {records[-1]['step']:,} steps; validation loss from "
-            f"{records[0]['validation_loss']:.4f} to {best['validation_loss']:.4f} "
-            f"at step {best['step']:,}."
-        )
+    typer.echo(f"{fitted!r}\n{fitted.summary()}")
 
 
-@app.command()
+@commands.command()
 def demo(
     output: Annotated[Path, Option("--output", "-o", help="The picture.")] = Path(
         "seqpress-demo.png"
@@ -194,4 +150,4 @@ def demo(
     typer.echo(
         f"A linear probe on the vectors names the curve in {accuracy:.1%} of held-out series."
     )
-    _say(f"Drew {output}.", quiet)
+    say(f"Drew {output}.", quiet)

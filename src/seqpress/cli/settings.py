@@ -21,6 +21,8 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "dense": (bool, COLUMNS, "Each row is flat: one vector per row."),
     "time": (list[str], COLUMNS, "The time column. Repeat the option to order equal times."),
     "label": (str, COLUMNS, "A label column, which must not become a field."),
+    "label_weight": (float, COLUMNS, "Above 0, labels shape the vectors; 1 with --labels."),
+    "label_kind": (str, COLUMNS, "classes or number, in place of the automatic choice."),
     "fields": (list[str], COLUMNS, f"Use this column, and no others. {REPEAT}"),
     "ignore": (list[str], COLUMNS, f"Leave this column out. {REPEAT}"),
     "categorical": (list[str], COLUMNS, f"Take this column as categories. {REPEAT}"),
@@ -58,6 +60,7 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "validate_every": (int, TRAINING, "Steps between validations."),
     "checkpoint_seconds": (float, TRAINING, "Seconds between checkpoints; 60 unless given."),
     "resume": (bool, TRAINING, "Continue from the checkpoint that a stopped fit left."),
+    "log_dir": (str, TRAINING, "Write losses and vectors here, for TensorBoard."),
     "patience": (int, TRAINING, "Validations without progress before training stops."),
 }
 
@@ -102,8 +105,21 @@ def configure(model: Any, settings: dict[str, Any]) -> Any:
     return model.set_params(**settings).set_output(transform="polars")
 
 
-def build(inputs: list[Path], settings: dict[str, Any], device: str, quiet: bool) -> Any:
+def build(
+    inputs: list[Path],
+    settings: dict[str, Any],
+    device: str,
+    quiet: bool,
+    start: Path | None = None,
+    supervised: bool = False,
+) -> Any:
     settings = {"random_state" if name == "seed" else name: x for name, x in settings.items()}
+    if supervised and not settings.setdefault("label_weight", 1.0):
+        raise seqpress.SeqpressError("--labels has no effect with a --label-weight of 0.")
+    if start:
+        earlier = seqpress.load(start, device=device, verbose=not quiet)
+        afresh = {"label_weight": 0.0} if hasattr(earlier, "label_weight") else {}
+        return configure(earlier, afresh | settings | {"warm_start": True})
     is_text = any(path.name.lower().endswith((".txt", ".txt.gz")) for path in inputs)
     make: Any = seqpress.SequenceAutoencoder
     if settings.pop("dense", False):

@@ -74,6 +74,8 @@ class Clock:
 
     def gaps(self, scaled: np.ndarray, steps: np.ndarray) -> pl.Series:
         """Decoded gaps; a sequence's first event has none."""
-        gaps = np.where(steps == 0, np.nan, self.scalers["gap"].restore(scaled))
+        return self.durations(np.where(steps == 0, np.nan, self.scalers["gap"].restore(scaled)))
+
+    def durations(self, gaps: np.ndarray) -> pl.Series:
         column = pl.Series("gap", gaps).fill_nan(None)
         return column.round().cast(pl.Duration("us")) if self.reading.calendar else column

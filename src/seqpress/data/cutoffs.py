@@ -23,17 +23,18 @@ class Cutoff(NamedTuple):
     keys: pl.DataFrame | None = None  # an as_of table's ids and moments, sorted by both
 
 
-def _as_of_table(as_of: Any, events: Table) -> Table | None:
+def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
+    """None if `as_of` is one moment."""
     if isinstance(as_of, str) and suffix(as_of) not in FORMATS:
         return None
-    return open_table(as_of, replace(events.dialect, header=None), events.log)
+    table = open_table(as_of, replace(events.dialect, header=None), events.log)
+    return table and table.aligned(filter(None, [id, "as_of"]))
 
 
 def _read_table(
     table: Table, id: str | None, reading: TimeReading
 ) -> tuple[pl.DataFrame, np.ndarray]:
-    table = table.aligned(filter(None, [id, "as_of"]))
-    others = [name for name in table.schema if name != id and name not in table.incidental]
+    others = [name for name in table.schema if name != id and name not in (*table.incidental, ROW)]
     if id is None or ("as_of" not in others and len(others) != 1):
         raise SeqpressError(
             f'An as_of table needs the id column and "as_of"; it has {listing(table.schema)}.'
@@ -59,24 +60,24 @@ def _check_end(end: float, clock: Clock, log: Log) -> None:
 
 def resolve(
     times: np.ndarray, as_of: Any, lookback: float | None, id: str | None, reading: TimeReading,
-    clock: Clock | None, events: Table,
+    clock: Clock | None, events: Table, end: pl.Series | None,
 ) -> Cutoff:  # fmt: skip
-    """`clock` is the fitted model's; there is none while fitting."""
-    if table := _as_of_table(as_of, events):
+    """`clock` is the fitted model's; there is none while fitting. `end` is `Request.end`."""
+    if table := as_of_table(as_of, events, id):
         keys, moments = _read_table(table, id, reading)
         return Cutoff(times < moments.max(initial=-np.inf), moments, keys)
-    keep = np.ones(len(times), bool)
+    keep, lasts = np.ones(len(times), bool), times if end is None else reading.read(end)
     if as_of is not None and not (isinstance(as_of, str) and as_of == "latest"):
         moment = reading.moment(as_of)
         keep = times < moment
-    elif len(times) == 0:
+    elif len(lasts) == 0:
         moment = 0.0
     elif as_of is None and clock is not None:
         moment = clock.end
         if reading.calendar:
-            _check_end(times.max(), clock, events.log)
+            _check_end(lasts.max(), clock, events.log)
     else:
-        moment = times.max()
+        moment = lasts.max()
         if as_of is not None:
             events.log(f'as_of "latest" is {reading.show(moment)}.')
     if lookback is not None:

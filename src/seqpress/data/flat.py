@@ -29,7 +29,8 @@ class Rows(NamedTuple):
     ids: pl.Series | None = None
 
     def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.numbers[rows], self.others[rows] if self.others.width else self.others)
+        others = self.others[rows] if self.others.width else self.others
+        return Rows(self.numbers[rows], others, None if self.ids is None else self.ids.gather(rows))
 
 
 def examine(table: Table, roles: Roles) -> tuple[Rows, Sorting, list[str]]:

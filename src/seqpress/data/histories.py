@@ -28,7 +28,7 @@ class Histories:
         return len(self.keys)
 
     def take(self, chosen: np.ndarray) -> Self:
-        """These histories, and no row that is outside them all."""
+        """These histories, without the rows outside them. Tied rows, yet to be ordered, stay."""
         starts, lengths = self.starts[chosen], self.lengths[chosen]
         moments = None if self.moments is None else self.moments[chosen]
         taken = replace(
@@ -37,11 +37,12 @@ class Histories:
         size = len(self.rows) + 1
         edges = np.bincount(starts, minlength=size) - np.bincount(starts + lengths, minlength=size)
         used = edges.cumsum()[:-1] > 0
+        if self.tied is not None and not used.all():
+            moment = (~self.tied).cumsum()
+            used = np.bincount(moment, used)[moment] > 0
         if used.all():
             return taken
         times, tied = (None if x is None else x[used] for x in (self.times, self.tied))
-        if tied is not None:
-            tied &= np.r_[False, used[:-1]][used]
         starts = offsets_of(used)[starts]
         return replace(taken, rows=self.rows.filter(used), starts=starts, times=times, tied=tied)
 
@@ -59,13 +60,13 @@ class Histories:
         return replace(self, starts=starts, lengths=stops - starts)
 
 
-def _side_by_side(columns: Iterable[pl.Series | np.ndarray]) -> pl.DataFrame:
+def side_by_side(columns: Iterable[pl.Series | np.ndarray]) -> pl.DataFrame:
     return pl.DataFrame({str(i): column for i, column in enumerate(columns)})
 
 
 def sort_order(*columns: pl.Series | np.ndarray, stable: bool = False) -> np.ndarray:
     """The rows in the order of the first column, then of the next; NaN and null come last."""
-    keys = _side_by_side(columns)
+    keys = side_by_side(columns)
     order = pl.arg_sort_by(keys.columns, nulls_last=True, maintain_order=stable)
     return keys.select(order).to_series().to_numpy()
 
@@ -74,7 +75,7 @@ def group(
     rows: pl.DataFrame, ids: pl.Series, order: list[pl.Series], times: np.ndarray | None
 ) -> Histories:
     """One history per id, in the order of the ids, and within each of the `order` columns."""
-    keys = _side_by_side([ids, *order])
+    keys = side_by_side([ids, *order])
     if not keys.is_sorted(keys.columns, nulls_last=True):
         moved = sort_order(ids, *order, stable=not order)
         keys, rows, times = keys[moved], rows[moved], None if times is None else times[moved]

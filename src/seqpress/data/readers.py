@@ -56,6 +56,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Table | None:
     """None if `data` is not a table at all."""
+    if isinstance(data, Table):
+        return data
     if is_path(data):
         return open_files([data], dialect, log)
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
@@ -72,5 +74,5 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise unreadable("the table", error) from error
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return Table(data.lazy(), dialect=dialect, log=log)
+        return Table(data.lazy(), dialect=dialect, log=log, is_lazy=isinstance(data, pl.LazyFrame))
     return None

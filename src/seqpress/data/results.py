@@ -17,7 +17,7 @@ def like(result: Any, data: Any) -> Any:
     return result.to_pandas() if is_pandas(data) and isinstance(result, pl.DataFrame) else result
 
 
-def _beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
+def beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
     """Our columns, with an underscore after any name that the user's columns have taken."""
     taken, renamed = {column.name for column in users}, []
     for column in ours:
@@ -30,17 +30,17 @@ def _beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
 
 
 def keyed(keys: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
-    return keys.hstack(_beside(keys.get_columns(), columns.get_columns()))
+    return keys.hstack(beside(keys.get_columns(), columns.get_columns()))
 
 
 def sequences(schema: Schema, decoded: Ragged, keys: pl.DataFrame | None) -> Any:
     fields, gaps = schema.decode(decoded)
     if schema.form != "table" and keys is None:
-        return items.restore(_beside(fields, gaps) + fields, decoded.lengths, schema.form)
+        return items.restore(beside(fields, gaps) + fields, decoded.lengths, schema.form)
     if keys is None:
         keys = pl.DataFrame({"item": np.arange(len(decoded))})
-    owners = _beside(fields, keys[decoded.owners].get_columns())
-    steps = _beside(owners + fields, [pl.Series("step", decoded.steps), *gaps])
+    owners = beside(fields, keys[decoded.owners].get_columns())
+    steps = beside(owners + fields, [pl.Series("step", decoded.steps), *gaps])
     return pl.DataFrame(owners + steps + fields)
 
 
@@ -52,8 +52,8 @@ def reconstruction(schema: Schema, found: Selection, encoded: Encoded, decoded: 
     keys = found.histories.keys[decoded.owners].get_columns()
     originals = [schema.fields.typed(rows, field.name, found.table) for field in fields]
     times = [rows[name] for name in schema.roles.time]
-    times = times or _beside(keys + originals, [pl.Series("step", decoded.steps)])
-    keys = _beside(times + originals, keys)
-    fields = _beside(keys + times + originals, [x.alias(f"{x.name}_reconstructed") for x in fields])
+    times = times or beside(keys + originals, [pl.Series("step", decoded.steps)])
+    keys = beside(times + originals, keys)
+    fields = beside(keys + times + originals, [x.alias(f"{x.name}_reconstructed") for x in fields])
     pairs = [column for pair in zip(originals, fields, strict=True) for column in pair]
     return pl.DataFrame(keys + times + pairs)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from seqpress.data.table import ROW
 from seqpress.errors import SeqpressError, listing
 
 
@@ -40,11 +41,11 @@ class Roles:
         lists = self.fields or [], self.ignore, self.categorical, self.numeric, self.sequence
         return [*self.keys, *single, *(name for names in lists for name in names)]
 
-    def check(self, columns: list[str]) -> None:
+    def check(self, columns: list[str], labels_apart: bool = False) -> None:
         """At fit only: later inputs need not have the label, nor the ignored columns."""
         label = [self.label] if self.label else []
         for parameter, names in (
-            ("label", label),
+            ("label", [] if labels_apart else label),
             ("ignore", self.ignore),
             ("fields", self.fields),
         ):
@@ -60,6 +61,7 @@ class Roles:
             *self.keys,
             self.label,
             self.length,
+            ROW,
             *self.ignore,
             *(set(incidental) - set(self.named)),
         }
@@ -71,3 +73,6 @@ class Request(NamedTuple):
     as_of: Any = None
     lookback: Any = None
     lengths: Any = None
+    end: Any = (
+        None  # where `data` is a part of the input: the whole's last time, as a column of one
+    )

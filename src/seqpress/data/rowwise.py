@@ -41,12 +41,12 @@ def settle(table: Table, roles: Roles, fitting: bool) -> tuple[Table, Roles]:
 
 
 def collect(
-    table: Table, roles: Roles, fields: list[str]
+    table: Table, roles: Roles, fields: list[str], carried: list[str]
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
     """The rows, and the real steps in each if a column gives them."""
     if roles.length is None:
-        return table.collect(roles.keys + fields), None
-    rows = table.collect([*roles.keys, *fields, roles.length])
+        return table.collect(roles.keys + fields + carried), None
+    rows = table.collect([*roles.keys, *fields, *carried, roles.length])
     lengths = as_numbers(rows[roles.length], rows[ROW], table)
     room: np.ndarray | int = len(fields)
     if not roles.wide:

@@ -10,6 +10,7 @@ from seqpress.errors import SeqpressError
 SEQUENCES, EVENTS = 100_000, 5_000_000  # the most that a fit looks at
 FEWEST = 256  # sequences, however long they are
 VALIDATED = 512  # the most sequences to validate on
+LABELLED = 8192  # the most labelled sequences that are sure of a place in the sample
 SPARE = 10  # with fewer entities than this, none is held out
 
 
@@ -20,14 +21,28 @@ def choose(ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES) -> np.nda
     return order[: min(max(lengths[order].cumsum().searchsorted(EVENTS), FEWEST), most)]
 
 
-def sample(found: Selection, most: int = SEQUENCES) -> Selection:
-    histories = found.histories
-    if not histories.lengths.any():
+def pick(
+    ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES, labelled: np.ndarray | None = None
+) -> np.ndarray:
+    """The histories to fit on. Labelled ones come first."""
+    if not lengths.any():
         raise SeqpressError(
             "There are no events to learn from: the input is empty, or as_of is before them all."
         )
-    chosen = choose(histories.keys.to_series(), histories.lengths, most)
-    return found._replace(histories=histories.take(chosen))
+    chosen = choose(ids, lengths, most)
+    if labelled is None:
+        return chosen
+    first = choose(ids, lengths * labelled, LABELLED)
+    return np.r_[first, chosen[~np.isin(chosen, first)]]
+
+
+def sample(
+    found: Selection, most: int = SEQUENCES, labelled: np.ndarray | None = None
+) -> tuple[Selection, np.ndarray]:
+    """What `pick` picks, and which of `found` that is."""
+    histories = found.histories
+    chosen = pick(histories.keys.to_series(), histories.lengths, most, labelled)
+    return found._replace(histories=histories.take(chosen)), chosen
 
 
 def split(ids: pl.Series, fraction: float, most: int = VALIDATED) -> int:

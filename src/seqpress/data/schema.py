@@ -7,16 +7,18 @@ import numpy as np
 import polars as pl
 
 from seqpress.data import clock as clocks
+from seqpress.data.cells import stable_hash
 from seqpress.data.clock import Clock
 from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories, sort_order
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import Scaler
-from seqpress.data.selection import Selection
+from seqpress.data.selection import NO_ID, Selection
 from seqpress.data.table import Log
 from seqpress.data.times import TimeReading
 from seqpress.errors import SeqpressError
+from seqpress.kernels.hashing import hash_bytes
 from seqpress.ragged import Layout, Ragged, offsets_of, ranges
 
 
@@ -39,6 +41,25 @@ class Encoded:
             columns = self.clock.encode(histories.times[rows], offsets, histories.moments[part])
             numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
         return Ragged(self.codes.take(rows, axis=0), np.ascontiguousarray(numbers), offsets)
+
+    def identities(self) -> np.ndarray:
+        """A hash per history: of its id, or of its events where it has no id."""
+        histories = self.histories
+        if histories.keys.columns[0] not in (NO_ID, "window_end"):
+            return stable_hash(histories.keys.to_series())
+        rows = ranges(histories.starts, histories.lengths)
+        values = np.nan_to_num(self.values[rows], nan=np.inf)  # NaN has many bit patterns
+        events = np.c_[self.codes[rows], values.view(np.int32)].copy().view(np.uint8)
+        return hash_bytes(events.reshape(-1), offsets_of(histories.lengths) * events.shape[1])
+
+    def gaps(self) -> pl.Series:
+        """The time before each event, history after history."""
+        histories = self.histories
+        assert self.clock is not None
+        assert histories.times is not None
+        gaps = np.diff(histories.times[ranges(histories.starts, histories.lengths)], prepend=0.0)
+        gaps[offsets_of(histories.lengths)[:-1][histories.lengths > 0]] = np.nan
+        return self.clock.durations(gaps)
 
     def originals(self) -> pl.DataFrame:
         """The input's rows, history after history."""
@@ -103,6 +124,13 @@ class Schema:
             notes[name] = "constant within every entity: if it is a label, pass it as label"
         length = int(np.median(histories.lengths))
         return cls(roles, fields, clock, series, length, found.form, notes)
+
+    def moved_to(self, found: Selection) -> Self:
+        """For newer data: the same codes and scales, with ages counting from that data's end."""
+        moments, clock = found.histories.moments, self.clock
+        if clock is None or moments is None:
+            return self
+        return replace(self, clock=replace(clock, end=moments.max(), lookback=found.lookback))
 
     @property
     def layout(self) -> Layout:

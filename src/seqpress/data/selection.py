@@ -51,6 +51,8 @@ class Selector:
     log: Log
     fields: list[str] | None = None
     clock: Clock | None = None
+    carries_label: bool = False  # the label column is read along with the fields
+    labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
     def __call__(self, request: Request) -> Selection:
         roles, data = self.roles, open_array(request.data)
@@ -70,9 +72,13 @@ class Selector:
             selection = settled._wide(table) if roles.wide else settled._table(table, request)
         return self._windows(selection) if roles.window else selection
 
+    @property
+    def carried(self) -> list[str]:
+        return [self.roles.label] if self.carries_label and self.roles.label else []
+
     def _choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:
         if self.fields is None:
-            self.roles.check(columns)
+            self.roles.check(columns, self.labels_apart)
         return self.roles.choose(columns, incidental)
 
     def _items(self, found: items.Items) -> Selection:
@@ -99,8 +105,10 @@ class Selector:
 
     def _wide(self, table: Table) -> Selection:
         id, steps = self.roles.id, self._choose(table.schema.names(), table.incidental)
-        rows, lengths = rowwise.collect(table, self.roles, steps)
+        rows, lengths = rowwise.collect(table, self.roles, steps, self.carried)
         found = items.from_wide(rows, steps, lengths, table)
+        carried = (rows[name].gather(found.rows[ROW] - 1) for name in self.carried)
+        found = found._replace(rows=found.rows.with_columns(carried))
         ids = check_ids(rows[id], rows[ROW], table) if id else _positions(len(rows))
         table.refuse(
             ~ids.is_first_distinct(), ids, rows[ROW], "repeats", "A wide table has one row per id."
@@ -137,7 +145,7 @@ class Selector:
             )
         if roles.length and not in_lists:
             raise SeqpressError("length= (--length) goes with a table of one row per entity.")
-        (rows, lengths), everyone = rowwise.collect(table, roles, fields), None
+        (rows, lengths), everyone = rowwise.collect(table, roles, fields, self.carried), None
         if in_lists:
             everyone = (
                 check_ids(rows[roles.id], rows[ROW], table) if roles.id else _positions(len(rows))
@@ -167,7 +175,9 @@ class Selector:
         if request.lookback is not None:
             lookback = reading.duration(request.lookback)
         as_of, no_ages = request.as_of, None if roles.window else clock
-        cutoff = cutoffs.resolve(times, as_of, lookback, roles.id, reading, no_ages, table)
+        cutoff = cutoffs.resolve(
+            times, as_of, lookback, roles.id, reading, no_ages, table, request.end
+        )
         before = None
         if not cutoff.keep.all():
             before, rows, times = rows[id].n_unique(), rows.filter(cutoff.keep), times[cutoff.keep]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import polars as pl
@@ -37,7 +38,7 @@ def unreadable(name: object, error: Exception) -> SeqpressError:
     return SeqpressError(f"Cannot read {name}: {cause}.")
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
@@ -51,8 +52,9 @@ class Table:
     files: dict[str, pl.LazyFrame] = field(default_factory=dict)
     partitions: list[str] = field(default_factory=list)  # columns made from folder names
     log: Log = silent
+    is_lazy: bool = True  # else it is in memory already
 
-    @property
+    @cached_property
     def schema(self) -> pl.Schema:
         return self.frame.collect_schema()
 
@@ -70,8 +72,8 @@ class Table:
             return self
         spare: dict[str, list[str]] = {}
         for name in set(names) - wanted:
-            spare.setdefault(_plain(name), []).append(name)
-        matches = {name: spare.get(_plain(name), []) for name in sorted(wanted - set(names))}
+            spare.setdefault(plain_name(name), []).append(name)
+        matches = {name: spare.get(plain_name(name), []) for name in sorted(wanted - set(names))}
         renames = {found[0]: name for name, found in matches.items() if len(found) == 1}
         partitions = [renames.get(name, name) for name in self.partitions]
         return replace(self, frame=self.frame.rename(renames), partitions=partitions)
@@ -84,34 +86,47 @@ class Table:
                 f"Its columns are {listing(schema, 30)}."
             )
 
-    def collect(self, columns: Iterable[str]) -> pl.DataFrame:
-        """Read these columns alone, and number the rows from 1."""
-        columns = list(dict.fromkeys(columns))
-        self.require(columns)
-        try:
-            rows = self.frame.select(pl.selectors.by_name(columns)).collect()
-            if self.separator:
-                cleaned = pl.selectors.string().str.strip_chars()
-                rows = rows.with_columns(
-                    pl.when(~cleaned.is_in(["", r"\N"])).then(cleaned).name.keep()
-                )
-            return self._without_blank_lines(rows.with_row_index(ROW, 1))
-        except pl.exceptions.PolarsError as error:
-            raise unreadable(self.name, error) from error
-
-    def _without_blank_lines(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """In a file of one column, though, a blank line is a missing value."""
-        if not self.separator or len(self.schema) - len(self.partitions) < 2:
-            return rows
-        if not rows.select(pl.all_horizontal(pl.exclude(ROW).is_null(), True).any()).item():
-            return rows
+    @property
+    def _blank(self) -> pl.Expr | None:
+        """Whether a row is a blank line. In a file of one column, that is a missing value."""
+        if not self.separator or ROW in self.schema or len(self.schema) - len(self.partitions) < 2:
+            return None
         own = pl.selectors.by_name([name for name in self.schema if name not in self.partitions])
         text = pl.selectors.string()
-        empty = (own & text).str.strip_chars().fill_null("") == "", (own - text).is_null()
-        blank = self.frame.select(pl.all_horizontal(*empty)).collect().to_series()
-        if blank.any():
-            self.log(f"Skipped {blank.sum():,} blank rows in {self.name}.")
-        return rows.filter(~blank)
+        return pl.all_horizontal(
+            (own & text).str.strip_chars().fill_null("") == "", (own - text).is_null()
+        )
+
+    def _numbered(self, columns: Iterable[str], only: pl.Expr | None = None) -> pl.LazyFrame:
+        """These columns, after the rows' numbers from 1. A part of a table has its numbers."""
+        self.require(columns := list(dict.fromkeys(x for x in columns if x != ROW)))
+        rows = self.frame if ROW in self.schema else self.frame.with_row_index(ROW, 1)
+        rows = (rows if only is None else rows.filter(only)).select(
+            pl.selectors.by_name([ROW, *columns])
+        )
+        if not self.separator:
+            return rows
+        cleaned = pl.selectors.string().str.strip_chars()
+        return rows.with_columns(pl.when(~cleaned.is_in(["", r"\N"])).then(cleaned).name.keep())
+
+    def stream(self, columns: Iterable[str]) -> pl.LazyFrame:
+        """What `collect` would give, unread."""
+        return self._numbered(columns, None if (blank := self._blank) is None else ~blank)
+
+    def collect(self, columns: Iterable[str]) -> pl.DataFrame:
+        """Read these columns alone, with the rows' numbers."""
+        try:
+            rows, blank = self._numbered(columns).collect(), self._blank
+            if (
+                blank is None
+                or not rows.select(pl.all_horizontal(pl.exclude(ROW).is_null(), True).any()).item()
+            ):
+                return rows
+            if (skipped := self.frame.select(blank).collect().to_series()).any():
+                self.log(f"Skipped {skipped.sum():,} blank rows in {self.name}.")
+            return rows.filter(~skipped)
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(self.name, error) from error
 
     def _locate(self, row: int) -> str:
         for file, frame in self.files.items():

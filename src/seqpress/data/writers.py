@@ -1,9 +1,11 @@
-"""Write vectors to Parquet, CSV or NumPy files."""
+"""Write vectors and tables to Parquet, CSV or NumPy files."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -13,19 +15,26 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.storage import check_replaceable, replacing
 
 FORMATS = (".parquet", ".csv", ".npy")
-FORMULA = r"^('*[=+\-@\t\r])"
+FORMULA, ESCAPED = r"^('*[=+\-@\t\r])", r"^'('*[=+\-@\t\r])"
+SAW_LABEL = "saw_label"  # marks the rows whose labels a supervised model trained on
 
 
-def _files_for(path: Path) -> list[Path]:
-    """What writing vectors to `path` creates."""
-    if path.suffix.lower() not in FORMATS:
-        raise SeqpressError(f"Cannot write {path}: expected a name ending in {listing(FORMATS)}.")
-    return [path, path.with_suffix(".ids.csv")] if path.suffix.lower() == ".npy" else [path]
+def ids_beside(path: Path) -> Path:
+    return path.with_suffix(".ids.csv")
+
+
+def _files_for(path: Path, formats: tuple[str, ...] = FORMATS) -> list[Path]:
+    """What writing to `path` creates."""
+    if path.suffix.lower() not in formats:
+        raise SeqpressError(f"Cannot write {path}: expected a name ending in {listing(formats)}.")
+    return [path, ids_beside(path)] if path.suffix.lower() == ".npy" else [path]
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run."""
-    frame = frame.with_columns(pl.col(pl.String).str.replace(FORMULA, "'$1"))
+    """Put an apostrophe before text that a spreadsheet would run. Durations become seconds."""
+    texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    seconds = pl.selectors.duration().dt.total_seconds(fractional=True)
+    frame = frame.with_columns(texts.str.replace(FORMULA, "'$1"), seconds)
     names = pl.Series(frame.columns).str.replace(FORMULA, "'$1")
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
@@ -34,9 +43,11 @@ def check_outputs(
     inputs: Iterable[str | os.PathLike[str] | None],
     vectors: Path | None = None,
     other: Path | None = None,
+    table: Path | None = None,
 ) -> None:
     """Before any work is done: refuse an output that cannot be written, or that is an input."""
     outputs = (_files_for(vectors) if vectors else []) + ([other] if other else [])
+    outputs += _files_for(table, FORMATS[:2]) if table else []
     taken = []
     for source in filter(None, inputs):
         with suppress(SeqpressError):  # its reader will say what is wrong with it
@@ -53,23 +64,64 @@ def check_outputs(
         taken.append(target)
 
 
-def write_vectors(vectors: pl.DataFrame, path: str | os.PathLike[str], dim: int) -> list[Path]:
-    """Write a frame of keys, then `dim` columns. A .npy file's keys go to NAME.ids.csv.
+def _write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    for index, part in enumerate(parts):
+        _inert(part).write_csv(file, include_header=index == 0)
 
-    Vectors that have no keys are numbered from 0 in a column "item".
+
+def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    parts = iter(parts)
+    first, second = next(parts), next(parts, None)
+    if second is None:
+        return first.write_parquet(file)
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(file, first.to_arrow().schema, use_dictionary=False) as writer:
+        for part in chain([first, second], parts):
+            writer.write_table(part.to_arrow())
+
+
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
+    """Write a frame, or its parts one after another, as Parquet or CSV."""
+    is_csv = _files_for(Path(path), FORMATS[:2])[0].suffix.lower() == ".csv"
+    with replacing(path) as file:
+        (_write_csv if is_csv else _write_parquet)(
+            [table] if isinstance(table, pl.DataFrame) else table, file
+        )
+
+
+def _write_npy(parts: Iterable[pl.DataFrame], path: Path, dim: int) -> None:
+    with replacing(path) as file, replacing(ids_beside(path)) as ids:
+
+        def write_header(count: int) -> None:  # it is as long whatever the count
+            file.seek(0)
+            header = {"descr": "<f4", "fortran_order": False, "shape": (count, dim)}
+            np.lib.format.write_array_header_1_0(file, header)
+
+        write_header(count := 0)
+        for index, part in enumerate(parts):
+            file.write(part[:, -dim:].to_numpy(order="c").astype("<f4", copy=False).data)
+            _inert(part[:, :-dim]).write_csv(ids, include_header=index == 0)
+            count += len(part)
+        write_header(count)
+        file.flush()
+        os.fsync(file.fileno())  # a full disk must show before either file is replaced
+
+
+def write_vectors(
+    vectors: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str], dim: int
+) -> list[Path]:
+    """Write a frame of keys and then `dim` columns, or its parts one after another.
+
+    A .npy file's keys go to NAME.ids.csv. Vectors without keys are numbered in a column "item".
     """
     files = _files_for(Path(path))
-    if vectors.width == dim:
-        vectors = vectors.with_row_index("item")
-    with replacing(path) as file:
-        if files[0].suffix.lower() == ".parquet":
-            vectors.write_parquet(file)
-        elif files[0].suffix.lower() == ".csv":
-            _inert(vectors).write_csv(file)
-        else:
-            np.save(file, vectors[:, -dim:].to_numpy(order="c"))
-            file.flush()
-            os.fsync(file.fileno())  # a full disk must show before either file is replaced
-            with replacing(files[1]) as ids:
-                _inert(vectors[:, :-dim]).write_csv(ids)
+    parts = (
+        part.with_row_index("item") if part.drop(SAW_LABEL, strict=False).width == dim else part
+        for part in ([vectors] if isinstance(vectors, pl.DataFrame) else vectors)
+    )
+    if len(files) == 1:
+        write_table(parts, path)
+    else:
+        _write_npy(parts, files[0], dim)
     return files

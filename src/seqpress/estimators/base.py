@@ -2,10 +2,11 @@
 
 import copy
 import datetime as dt
+import html
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -21,10 +22,13 @@ from seqpress import storage
 from seqpress.data import results
 from seqpress.data.readers import open_table
 from seqpress.data.table import Dialect
+from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import parameters
+from seqpress.estimators.board import PROJECTED
 from seqpress.estimators.reporting import log
 from seqpress.estimators.session import Session
+from seqpress.estimators.study import Study
 from seqpress.model.layers import device_of
 from seqpress.model.training import Plan
 
@@ -35,7 +39,15 @@ LOCAL = {
     "checkpoint",
     "checkpoint_seconds",
     "resume",
+    "warm_start",
+    "log_dir",
     *(x.name for x in fields(Dialect)),
+}
+# A fit that continues a model may change these.
+ADJUSTABLE = {
+    *("label", "label_weight", "label_kind", "lookback", "prefix", "random_state", "optimizer"),
+    *("learning_rate", "weight_decay", "clip_norm", "batch_size", "max_steps", "max_epochs"),
+    *("max_seconds", "validation_fraction", "validate_every", "patience"),
 }
 
 _global_generator = threading.Lock()
@@ -85,6 +97,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     network_: Any
     history_: list[dict[str, Any]]
+    fitted_parameters_: dict[str, Any]
 
     if TYPE_CHECKING:
 
@@ -136,8 +149,14 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _stored_parameters(self) -> dict[str, Any]:
         return {k: _storable(v) for k, v in self.get_params().items() if k not in LOCAL}
 
-    def _train(self, fitting: Any, steps: int, **learned: Any) -> None:
-        """Run a fit. Only when it is over do the network and `learned` become this estimator's."""
+    def _train(
+        self, fitting: Any, steps: int, shown: Callable[[], Study] | None, **learned: Any
+    ) -> None:
+        """Run a fit. Only when it is over do the network and `learned` become this estimator's.
+
+        `shown` gives the entities whose vectors go to TensorBoard.
+        """
+        learned["fitted_parameters_"] = self._stored_parameters()
 
         def fingerprint() -> str:
             arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
@@ -149,7 +168,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             progress = {"fingerprint": fingerprint(), "stages": session.stages}
             storage.write(self.checkpoint, twin._content() | {"progress": progress})
 
-        session = Session(self.verbose, self.checkpoint and checkpoint, self.checkpoint_seconds)
+        save = self.checkpoint and checkpoint
+        session = Session(self.verbose, self.log_dir, save, self.checkpoint_seconds)
         if self.resume and self.checkpoint and Path(self.checkpoint).expanduser().exists():
             content = storage.read(self.checkpoint)
             if content.get("progress", {}).get("fingerprint") != fingerprint():
@@ -164,11 +184,25 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         with session:
             fitting.run(self._plan(steps), resolve_device(self.device), session)
             self.__dict__.update(learned, network_=fitting.model, history_=session.history)
+            if session.board and shown:
+                rows = (study := shown()).sample_rows(PROJECTED)
+                session.board.add_vectors(study.take(rows).vectors(), study.captions.gather(rows))
         if session.signal:
             self._log("Interrupted: the model is the best so far.")
             if self.checkpoint:
                 checkpoint(session)
         session.pass_on_signal()
+
+    def _is_warm(self) -> bool:
+        """Whether this fit goes on from the last, whose columns and architecture it then keeps."""
+        if not (self.warm_start and hasattr(self, "network_")):
+            return False
+        now, before = self._stored_parameters(), self.fitted_parameters_
+        if changed := [
+            name for name in now if name not in ADJUSTABLE and now[name] != before[name]
+        ]:
+            raise SeqpressError(f"A fit that continues a model cannot change {listing(changed)}.")
+        return True
 
     def _check(self) -> None:
         parameters.check(self.get_params())
@@ -183,6 +217,25 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         check_is_fitted(self)
         return np.array([self.prefix + name for name in self._column_names()], object)
 
+    def summary(self) -> str:
+        """The columns, the output and the course of training, in a few lines."""
+        names = self.get_feature_names_out()
+        lines = [self.describe(), f"Output: {len(names)} columns, from {names[0]} to {names[-1]}."]
+        for stage in dict.fromkeys(record["stage"] for record in self.history_):
+            records = [record for record in self.history_ if record["stage"] == stage]
+            best = min(records, key=lambda record: record["validation_loss"])
+            lines.append(
+                f"Training of the {stage}: {records[-1]['step']:,} steps; validation loss from "
+                f"{records[0]['validation_loss']:.4f} to {best['validation_loss']:.4f} "
+                f"at step {best['step']:,}."
+            )
+        return "\n".join(lines)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """In a notebook: the parameters, and what a fit has learned."""
+        text = f"{self!r}\n{self.summary()}" if hasattr(self, "history_") else repr(self)
+        return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
+
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` give a "pandas" or "polars" frame where it would give an array."""
         if transform not in (None, "default", "pandas", "polars"):
@@ -196,10 +249,38 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
         return pl.DataFrame(vectors, list(self.get_feature_names_out()), orient="row")
 
-    def _scores(self, scores: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
-        if keys is None:
+    def _study(self, data: Any) -> Study:
+        raise NotImplementedError
+
+    def _vectors(self, study: Study, data: Any) -> Any:
+        return self._shaped(study.vectors(), study.keys, data)
+
+    def _part(self, study: Study) -> pl.DataFrame:
+        keys, seen = [] if study.keys is None else study.keys.get_columns(), []
+        if len(getattr(self, "labelled_", [])):
+            seen = [pl.Series(SAW_LABEL, study.saw_label())]
+        return pl.DataFrame(
+            keys + results.beside(keys, seen + self._frame(study.vectors()).get_columns())
+        )
+
+    def transform_parts(self, X: Any) -> Iterator[pl.DataFrame]:
+        """What `transform` gives, as Polars frames that follow one another."""
+        yield self._part(self._study(X))
+
+    def fit_transform_parts(
+        self, X: Any, y: Any = None, *, validation: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """Fit now, and give what `transform_parts` would, reading `X` once."""
+        return iter([self._part(self._fit(X, validation)())])
+
+    def _scores(self, study: Study, causes: int, data: Any) -> Any:
+        parameters.check({"causes": causes})
+        scores = study.scores()
+        if causes:
+            return results.like(study.explained(study.named_keys, scores, causes), data)
+        if study.keys is None:
             return scores
-        return results.like(results.keyed(keys, pl.DataFrame({"score": scores})), data)
+        return results.like(results.keyed(study.keys, pl.DataFrame({"score": scores})), data)
 
     def _shaped(self, vectors: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
         if keys is not None:

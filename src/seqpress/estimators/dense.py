@@ -1,9 +1,11 @@
 """The estimator for flat rows."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +21,15 @@ from seqpress.data.roles import Roles
 from seqpress.data.table import silent
 from seqpress.errors import SeqpressError
 from seqpress.estimators.base import Autoencoder, seeded
+from seqpress.estimators.dense_study import DenseStudy
 from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.study import Study
 from seqpress.model.dense import DenseArchitecture, DenseModel
 from seqpress.model.dense_fitting import DenseFitting
 
 STEPS, EPOCHS, FEWEST_STEPS = 8000, 150, 300  # small data gets a smaller default budget
 FITTED_ROWS, FITTED_VALUES, VALIDATED = 1_000_000, 2**28, 2048
-CHUNK_VALUES, INPUT_LIMIT = 2**21, 200_000
+INPUT_LIMIT = 200_000
 CLASSIC: dict[str, Any] = {"hidden": (), "code_activation": "sigmoid", "loss": "cross_entropy"}
 
 
@@ -74,6 +78,8 @@ class DenseAutoencoder(Autoencoder):
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_seconds: float = 60.0,
         resume: bool = False,
+        warm_start: bool = False,
+        log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "dense_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -99,19 +105,23 @@ class DenseAutoencoder(Autoencoder):
 
     def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
         """`fit`, then `transform`, reading `X` once."""
-        return self._shaped(*self._apply(self._fit(X, validation), DenseModel.vectors), X)
+        return self._vectors(self._fit(X, validation)(), X)
 
-    def _fit(self, data: Any, validation: Any) -> Rows:
+    def _fit(self, data: Any, validation: Any) -> Callable[[], Study]:
         self._check()
         rng = np.random.default_rng(self.random_state)
-        whole, sorting, order, is_table = self._examine(data)
+        if warm := self._is_warm():
+            whole, columns = self._read(data, self.columns_), self.columns_
+        else:
+            whole, sorting, order, is_table = self._examine(data)
         ids = pl.Series(np.arange(len(whole.numbers))) if whole.ids is None else whole.ids
-        most = min(FITTED_ROWS, FITTED_VALUES // len(order))
+        most = min(FITTED_ROWS, FITTED_VALUES // (whole.numbers.shape[1] + whole.others.width))
         chosen = sampling.choose(ids, np.ones(len(ids), int), most)
         rows = whole.take(chosen)
-        columns = Columns.fit(rows, sorting, order, self.scale, is_table)
+        if not warm:
+            columns = Columns.fit(rows, sorting, order, self.scale, is_table)
         self._log(f"Fitting on {len(chosen):,} of {len(ids):,} rows.\n{columns.describe()}")
-        codes, values = columns.encode(rows, silent)
+        codes, values = columns.encode(rows, self._log if warm else silent)
         shape = self._architecture(columns, values)
         split = sampling.split(ids.gather(chosen), self.validation_fraction, VALIDATED)
         if validation is not None:
@@ -122,14 +132,21 @@ class DenseAutoencoder(Autoencoder):
             )
 
         with seeded(int(rng.integers(2**63))):
-            network = DenseModel(shape)
+            network = copy.deepcopy(self.network_) if warm else DenseModel(shape)
+        study = partial(self._study, whole)
+        self._learn(columns, network, codes, values, split, rng, study)
+        return study
+
+    def _learn(
+        self, columns: Columns, network: DenseModel, codes: np.ndarray, values: np.ndarray,
+        split: int, rng: np.random.Generator, shown: Callable[[], Study] | None = None,
+    ) -> None:  # fmt: skip
         gaussian = self.noise_kind == "gaussian"
         fitting = DenseFitting(
             network, codes, values, split, self.noise, gaussian, self.sparsity, self.greedy, rng
         )
         budget = EPOCHS * math.ceil(split / self.batch_size)
-        self._train(fitting, min(max(budget, FEWEST_STEPS), STEPS), columns_=columns)
-        return whole
+        self._train(fitting, min(max(budget, FEWEST_STEPS), STEPS), shown, columns_=columns)
 
     @property
     def n_features_in_(self) -> int:
@@ -143,14 +160,14 @@ class DenseAutoencoder(Autoencoder):
 
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        return self._shaped(*self._apply(X, DenseModel.vectors), X)
+        return self._vectors(self._study(X), X)
 
     def inverse_transform(self, vectors: Any) -> Any:
         """Rows in the input's own units and categories: a matrix, or a table."""
         codes, keys = self._read_vectors(vectors)
         network = self._network()
         parts: list[Any] = [
-            self.columns_.decode(*network.rows(x)) for x in codes.split(self._chunk())
+            self.columns_.decode(*network.rows(x)) for x in codes.split(network.chunk)
         ]
         if not self.columns_.is_table:
             return np.concatenate(parts)
@@ -159,14 +176,17 @@ class DenseAutoencoder(Autoencoder):
 
     def reconstruct(self, X: Any) -> Any:
         """Each row as it is decoded from its own vector."""
-        vectors, keys = self._apply(X, DenseModel.vectors)
-        rows = self.inverse_transform(vectors)
+        study = self._study(X)
+        rows, keys = self.inverse_transform(study.vectors()), study.keys
         rows = results.like(rows if keys is None else results.keyed(keys, rows), X)
         return rows.set_axis(X.index) if hasattr(rows, "iloc") else rows
 
-    def anomaly_score(self, X: Any) -> Any:
-        """Each row's mean reconstruction loss per field; higher is stranger."""
-        return self._scores(*self._apply(X, DenseModel.strangeness), X)
+    def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
+        """Each row's mean reconstruction loss per field; higher is stranger.
+
+        With `causes`, a frame that names up to so many fields for each row.
+        """
+        return self._scores(self._study(X), causes, X)
 
     def prepare(self, X: Any) -> np.ndarray:
         """What `to_torch` takes: numbers with gaps filled, missing flags, one-hot categories."""
@@ -254,23 +274,14 @@ class DenseAutoencoder(Autoencoder):
             )
         return rows
 
-    def _chunk(self) -> int:
-        shape = self.network_.shape
-        return max(CHUNK_VALUES // max(shape.inputs, *shape.widths), 1)
-
-    def _apply(
-        self, data: Any, method: Callable[..., torch.Tensor]
-    ) -> tuple[np.ndarray, pl.DataFrame | None]:
-        check_is_fitted(self)
-        rows, network, size = self._read(data, self.columns_), self._network(), self._chunk()
-        codes, values = self.columns_.encode(rows, self._log)
-        starts = range(0, max(len(codes), 1), size)
-        parts = [method(network, codes[at : at + size], values[at : at + size]) for at in starts]
-        return torch.cat(parts).numpy(), None if rows.ids is None else rows.ids.to_frame()
+    def _study(self, data: Any) -> DenseStudy:
+        self._network()
+        rows = self._read(data, self.columns_)
+        return DenseStudy(self, rows, *self.columns_.encode(rows, self._log))
 
     def _inputs(self, data: Any) -> np.ndarray:
         """The network's own inputs."""
-        return self._apply(data, lambda model, *x: model.inputs(*model.tensors(*x)).cpu())[0]
+        return self._study(data).apply(lambda model, *x: model.inputs(*model.tensors(*x)).cpu())
 
     def _column_names(self) -> list[str]:
         return [str(i) for i in range(self.network_.shape.widths[-1])]

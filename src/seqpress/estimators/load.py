@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 from seqpress import storage
 from seqpress.errors import SeqpressError
-from seqpress.estimators import parameters
+from seqpress.estimators import migrations, parameters
 from seqpress.estimators.base import resolve_device, seeded
 from seqpress.estimators.dense import DenseAutoencoder
 from seqpress.estimators.sequence import SequenceAutoencoder
@@ -45,11 +45,13 @@ def load(path: str | os.PathLike[str], *, device: str = "auto", verbose: bool = 
         estimator = ESTIMATORS[content["estimator"]]
         model = estimator(**content["parameters"], device=device, verbose=verbose)
         parameters.check(model.get_params())
+        migrations.upgrade_state(content)
         weights = {name: torch.from_numpy(x) for name, x in content["weights"].items()}
         with seeded(0), Allowance(4 * sum(x.numel() for x in weights.values()) + 2**24):
             model._rebuild(content["state"])
+        migrations.upgrade_weights(content, model.network_, weights)
         model.network_.load_state_dict(weights)
-        model.history_ = content["history"]
+        model.history_, model.fitted_parameters_ = content["history"], model._stored_parameters()
     except Exception as error:  # the checksum held, so this is a file that seqpress did not write
         cause = " ".join(str(error).split())[:300]
         raise SeqpressError(

@@ -1,6 +1,7 @@
 """Check an estimator's parameters, with one rule per name for all estimators."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -67,6 +68,7 @@ RULES: dict[str, Rule] = {
             "profile",
             "tied",
             "resume",
+            "warm_start",
             "greedy",
             "share_weights",
             "freeze_word_vectors",
@@ -80,6 +82,10 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("dropout", "noise", "validation_fraction"), SHARE),
     **dict.fromkeys(("clip_norm", "max_epochs", "max_seconds"), _optional(POSITIVE)),
     **dict.fromkeys(("max_steps", "random_state"), _optional(_whole(0))),
+    "causes": _whole(0),
+    "top": _optional(_whole(1)),
+    "folds": _whole(2, 100),
+    "log_dir": _optional((lambda x: isinstance(x, str | os.PathLike), "a folder's path")),
     "dim": WIDTH,
     "hidden_size": _optional(WIDTH),
     "layers": _whole(1, 16),
@@ -87,11 +93,12 @@ RULES: dict[str, Rule] = {
     "decoder_dropout": _real(lambda x: 0 <= x <= 1, "a number from 0 to 1"),
     "learning_rate": POSITIVE,
     **dict.fromkeys(
-        ("weight_decay", "sparsity", "checkpoint_seconds"),
+        ("weight_decay", "label_weight", "sparsity", "checkpoint_seconds"),
         _real(lambda x: x >= 0, "a number from 0"),
     ),
     "optimizer": _one_of("adam", "sgd"),
     "kind": _one_of("auto", "events", "series"),
+    "label_kind": _one_of("auto", "classes", "number"),
     "vector": _one_of("pooled", "cell"),
     "time_unit": _optional(_one_of(*UNITS)),
     "prefix": NAME,

@@ -4,6 +4,7 @@ import logging
 import sys
 from typing import TYPE_CHECKING, Any, Self
 
+from seqpress.estimators.board import Board
 from seqpress.model.training import Record
 
 if TYPE_CHECKING:
@@ -21,12 +22,15 @@ def log(message: str, verbose: bool) -> None:
 class Reporter:
     """Observes training, and keeps its history."""
 
-    def __init__(self, verbose: bool) -> None:
-        self.verbose = verbose
+    def __init__(self, verbose: bool, log_dir: str | None = None) -> None:
+        self.verbose, self._log_dir = verbose, log_dir
+        self.board: Board | None = None
         self.history: list[dict[str, Any]] = []
         self._bar: Progress | None = None
 
     def __enter__(self) -> Self:
+        if self._log_dir is not None:
+            self.board = Board(self._log_dir)
         if self.verbose and sys.stderr.isatty():
             from rich import progress
             from rich.console import Console
@@ -39,6 +43,8 @@ class Reporter:
         return self
 
     def __exit__(self, *details: object) -> None:
+        if self.board:
+            self.board.writer.close()
         if self._bar:
             if details[0] is None:
                 self.advanced(1.0)
@@ -50,6 +56,8 @@ class Reporter:
 
     def validated(self, record: Record) -> None:
         self.history.append(record._asdict())
+        if self.board:
+            self.board.add_record(record)
         trained = "" if record.train_loss is None else f"train loss {record.train_loss:.4f}, "
         losses = f"step {record.step}: {trained}validation loss {record.validation_loss:.4f}"
         log(f"{record.stage} {losses}", self.verbose and not self._bar)

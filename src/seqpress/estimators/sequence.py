@@ -1,27 +1,35 @@
 """The estimator for event logs and numeric series."""
 
 import os
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress.data import items, results, sampling
+from seqpress.data.labels import Labels, read_labels, refuse_as_field
+from seqpress.data.matching import within
+from seqpress.data.partitions import Partitions
+from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
-from seqpress.data.schema import Encoded, Schema
+from seqpress.data.schema import Schema
 from seqpress.data.selection import Selection, Selector
 from seqpress.data.table import silent
+from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.sequence_study import SequenceStudy
 from seqpress.model.architecture import Architecture
-from seqpress.model.fitting import Fitting
+from seqpress.model.fitting import Fitting, Targets
 from seqpress.model.sequence import SequenceModel, passes
-from seqpress.ragged import Ragged, concatenate
+from seqpress.ragged import concatenate
 
-HIDDEN, STEPS = 128, 700
+HIDDEN, STEPS = 128, 1000
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -43,6 +51,7 @@ class SequenceAutoencoder(Autoencoder):
     """
 
     schema_: Schema
+    labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
 
     def __init__(
         self,
@@ -51,6 +60,8 @@ class SequenceAutoencoder(Autoencoder):
         *,
         dim: int = 256,
         label: str | None = None,
+        label_weight: float = 0.0,
+        label_kind: str = "auto",
         fields: Names = None,
         ignore: Names = None,
         categorical: Names = None,
@@ -77,19 +88,21 @@ class SequenceAutoencoder(Autoencoder):
         filters: int = 384,
         vector: str = "pooled",
         optimizer: str = "adam",
-        learning_rate: float = 0.003,
-        weight_decay: float = 0.01,
+        learning_rate: float = 0.004,
+        weight_decay: float = 0.1,
         clip_norm: float | None = 1.0,
-        batch_size: int = 64,
+        batch_size: int = 48,
         max_steps: int | None = None,
         max_epochs: float | None = None,
         max_seconds: float | None = None,
         validation_fraction: float = 0.1,
-        validate_every: int = 35,
+        validate_every: int = 50,
         patience: int | None = 3,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_seconds: float = 60.0,
         resume: bool = False,
+        warm_start: bool = False,
+        log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "seq_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -106,8 +119,11 @@ class SequenceAutoencoder(Autoencoder):
         self, X: Any, y: Any = None, *, as_of: Any = None, lookback: Any = None,
         lengths: Any = None, validation: Any = None,
     ) -> Self:  # fmt: skip
-        """Learn from `X`; `y` is ignored. `validation` takes the place of a split by entity."""
-        self._fit(Request(X, as_of, lookback, lengths), validation)
+        """Learn from `X`, and from labels `y` only if `label_weight` is above zero.
+
+        `validation` takes the place of a split by entity.
+        """
+        self._fit(Request(X, as_of, lookback, lengths), y, validation)
         return self
 
     def fit_transform(
@@ -115,13 +131,29 @@ class SequenceAutoencoder(Autoencoder):
         lengths: Any = None, validation: Any = None,
     ) -> Any:  # fmt: skip
         """`fit`, then `transform`, reading `X` once."""
-        return self._vectors(self._fit(Request(X, as_of, lookback, lengths), validation), X)
+        return self._joined(self._fit(Request(X, as_of, lookback, lengths), y, validation), X)
 
     def transform(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> Any:
         """One vector per entity, or per row of an `as_of` table."""
-        return self._vectors(self._select(Request(X, as_of, lookback, lengths)), X)
+        return self._joined(self._source(Request(X, as_of, lookback, lengths)), X)
+
+    def transform_parts(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """What `transform` gives, as Polars frames that follow one another.
+
+        Memory holds one part of a large input at a time.
+        """
+        return self._parts(self._source(Request(X, as_of, lookback, lengths)))
+
+    def fit_transform_parts(
+        self, X: Any, y: Any = None, *, as_of: Any = None, lookback: Any = None,
+        lengths: Any = None, validation: Any = None,
+    ) -> Iterator[pl.DataFrame]:  # fmt: skip
+        """Fit now, and give what `transform_parts` would, reading `X` once."""
+        return self._parts(self._fit(Request(X, as_of, lookback, lengths), y, validation))
 
     def inverse_transform(self, vectors: Any, *, lengths: Any = None) -> Any:
         """Decode sequences from vectors alone, at their predicted lengths or at the given ones."""
@@ -137,21 +169,28 @@ class SequenceAutoencoder(Autoencoder):
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> Any:
         """Each event beside its decoding from the vector; for arrays, the decoded arrays."""
-        found = self._select(Request(X, as_of, lookback, lengths))
-        encoded, network = self._encode(found), self.network_
-        parts = [network.decode(network.encode(x), x.lengths) for x in self._batches(encoded)]
-        return results.like(
-            results.reconstruction(self.schema_, found, encoded, concatenate(parts)), X
-        )
+        study = self._study(X, as_of, lookback, lengths)
+        table = results.reconstruction(self.schema_, study.found, study.encoded, study.decoded())
+        return results.like(table, X)
 
     def anomaly_score(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None,
+        causes: int = 0,
+    ) -> Any:  # fmt: skip
+        """The decoder's mean loss per event; higher is stranger.
+
+        With `causes`, a frame that names up to so many steps and fields for each entity.
+        """
+        return self._scores(self._study(X, as_of, lookback, lengths), causes, X)
+
+    def saw_label(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
-    ) -> Any:
-        """The decoder's mean loss per event, given the entity's vector; higher is stranger."""
-        found = self._select(Request(X, as_of, lookback, lengths))
-        batches = self._batches(self._encode(found))
-        scores = np.concatenate([self.network_.strangeness(x) for x in batches])
-        return self._scores(scores, found.keys, X)
+    ) -> np.ndarray:
+        """For each row of `transform`, whether its entity's label shaped the model.
+
+        A score on such rows is inflated.
+        """
+        return self._study(X, as_of, lookback, lengths).saw_label()
 
     def describe(self) -> str:
         """Which column was taken as what."""
@@ -187,57 +226,133 @@ class SequenceAutoencoder(Autoencoder):
             self.filters, cell,
         )  # fmt: skip
 
-    def _fit(self, request: Request, validation: Any) -> Selection:
+    def _fit(self, request: Request, y: Any, validation: Any) -> Selection | Partitions:
         self._check()
-        roles, shape = self._roles(), self._architecture()
+        if self.label_weight and self.vector == "cell":
+            raise SeqpressError(
+                'vector="cell" has no supervised head, so it takes no label_weight.'
+            )
+        self._architecture()
+        warm = self._is_warm()
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
-        found = Selector(roles, self._dialect, self._log)(request)
-        sample = sampling.sample(found)
-        schema = Schema.fit(sample, self.kind)
-        data = schema.encode(sample, silent).batch(slice(None))
-        sequences = f"{len(data):,} of {len(found.histories):,} sequences"
-        self._log(f"Fitting on {len(data.codes):,} events in {sequences}.")
+        selector = Selector(self._roles(), self._dialect, self._log)
+        if warm:
+            selector = self._selector(self.schema_)
+            if self.label:
+                refuse_as_field(self.label, self.schema_.fields.order)
+                selector = replace(selector, roles=replace(selector.roles, label=self.label))
+            request = request._replace(as_of="latest") if self._needs_moment(request) else request
+        apart = bool(self.label_weight) and y is not None
+        selector = replace(
+            selector, carries_label=bool(self.label_weight) and not apart, labels_apart=apart
+        )
+        request = self._opened(request)
+        if parts := Partitions.of(request, selector):
+            request = parts.sample(
+                selector,
+                (lambda keys: self._given_labels(y, keys, len(keys)).known) if apart else None,
+            )
+        found = selector(request)
+        labels = self._labels(found, y) if self.label_weight else None
+        sample, chosen = sampling.sample(found, labelled=labels.known if labels else None)
+        schema = self.schema_.moved_to(sample) if warm else Schema.fit(sample, self.kind)
+        sequences = f"{len(chosen):,} of {len(found.histories):,} sequences"
+        self._log(f"Fitting on {sample.histories.lengths.sum():,} events in {sequences}.")
         self._log(schema.describe())
-        own, ids = len(data), sample.histories.keys.to_series()
-        split = sampling.split(ids, self.validation_fraction)
+        held_out = None
         if validation is not None:
             held_out = self._selector(schema)(Request(validation, request.as_of))
-            encoded = schema.encode(sampling.sample(held_out, sampling.VALIDATED), self._log)
-            data, split = concatenate([data, encoded.batch(slice(None))]), own
+        self._learn(schema, sample, labels and labels.take(chosen), held_out, warm)
+        return parts or found
+
+    def _needs_moment(self, request: Request) -> bool:
+        return request.as_of is None and bool(self.time) and not self.window
+
+    def _given_labels(self, y: Any, keys: pl.DataFrame | None, count: int) -> Labels:
+        return read_labels(y, keys, count, self.label, self.label_kind, self._dialect, self._log)
+
+    def _labels(self, found: Selection, y: Any) -> Labels:
+        name, histories = found.roles.label, found.histories
+        if y is not None:
+            labels = self._given_labels(y, found.keys, len(histories))
+        elif name and name in histories.rows.columns:
+            labels = Labels.of(within(histories, name, found.table), self.label_kind)
+        else:
+            raise SeqpressError("label_weight needs labels: a label= column, or y (--labels).")
+        refuse_as_field(labels.name, found.fields)
+        self._log(f"{labels.known.sum():,} of {len(histories):,} have a label: {labels}.")
+        return labels
+
+    def _learn(
+        self, schema: Schema, sample: Selection, labels: Labels | None = None,
+        held_out: Selection | None = None, warm: bool = False,
+    ) -> None:  # fmt: skip
+        encoded = schema.encode(sample, self._log if warm else silent)
+        data, own = encoded.batch(slice(None)), len(sample.histories)
+        split = sampling.split(sample.histories.keys.to_series(), self.validation_fraction)
+        if held_out is not None:
+            others = schema.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self._log)
+            data, split = concatenate([data, others.batch(slice(None))]), own
+        labelled, targets = self.labelled_ if warm else np.zeros(0), None
+        if labels:
+            targets = Targets(labels.targets(), self.label_weight)
+            labelled = np.union1d(labelled, encoded.identities()[labels.known])
 
         rng = np.random.default_rng(self.random_state)
         with seeded(int(rng.integers(2**63))):
-            fitting = Fitting(SequenceModel(schema.layout, shape), data, split, own, rng)
-        self._train(fitting, STEPS, schema_=schema)
-        return found
+            network = SequenceModel(schema.layout, self._architecture())
+            if warm:
+                network.load_state_dict(self.network_.state_dict())
+            fitting = Fitting(network, data, split, own, rng, targets, warm)
+        self._train(fitting, STEPS, lambda: self._open(sample), schema_=schema, labelled_=labelled)
 
     def _selector(self, schema: Schema) -> Selector:
         return Selector(schema.roles, self._dialect, self._log, schema.fields.order, schema.clock)
 
-    def _select(self, request: Request) -> Selection:
+    def _study(
+        self, data: Any, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> SequenceStudy:
         check_is_fitted(self)
-        return self._selector(self.schema_)(request)
+        return self._open(self._selector(self.schema_)(Request(data, as_of, lookback, lengths)))
 
-    def _encode(self, found: Selection) -> Encoded:
+    def _opened(self, request: Request) -> Request:
+        data = open_array(request.data)
+        return request._replace(data=open_table(data, self._dialect, self._log) or data)
+
+    def _source(self, request: Request) -> Selection | Partitions:
+        check_is_fitted(self)
+        request, selector = self._opened(request), self._selector(self.schema_)
+        return Partitions.of(request, selector) or selector(request)
+
+    def _embed(self, request: Request) -> pl.DataFrame:
+        """From the rows of whole entities to their vectors: one part, wherever it is held."""
+        return self._part(self._open(self._selector(self.schema_)(request)))
+
+    def _parts(self, source: Selection | Partitions) -> Iterator[pl.DataFrame]:
+        if isinstance(source, Selection):
+            yield self._part(self._open(source))
+            return
+        for done, request in enumerate(source, 1):
+            yield source.in_order(self._embed(request))
+            self._log(f"Done with part {done} of {len(source)}.")
+
+    def _joined(self, source: Selection | Partitions, data: Any) -> Any:
+        if isinstance(source, Selection):
+            return self._vectors(self._open(source), data)
+        return pl.concat(self._parts(source), rechunk=False).drop(SAW_LABEL, strict=False)
+
+    def _open(self, found: Selection) -> SequenceStudy:
         self._network()
-        return self.schema_.encode(found, self._log)
-
-    @staticmethod
-    def _batches(encoded: Encoded) -> "map[Ragged]":
-        return map(encoded.batch, passes(encoded.histories.lengths))
-
-    def _vectors(self, found: Selection, data: Any) -> Any:
-        batches = self._batches(self._encode(found))
-        vectors = self.network_.encode_all(batches, len(found.histories)).numpy()
-        return self._shaped(vectors, found.keys, data)
+        return SequenceStudy(self, found, self.schema_.encode(found, self._log))
 
     def _column_names(self) -> list[str]:
         return self.network_.column_names([field.name for field in self.schema_.fields.numbers])
 
     def _state(self) -> dict[str, Any]:
-        return {"schema": asdict(self.schema_), "architecture": asdict(self.network_.shape)}
+        shape = asdict(self.network_.shape)
+        return {"schema": asdict(self.schema_), "architecture": shape, "labelled": self.labelled_}
 
     def _rebuild(self, state: dict[str, Any]) -> None:
-        self.schema_ = Schema.from_dict(state["schema"])
+        self.schema_, self.labelled_ = Schema.from_dict(state["schema"]), state["labelled"]
         self.network_ = SequenceModel(self.schema_.layout, Architecture(**state["architecture"]))

@@ -17,19 +17,24 @@ class Session(Reporter):
     """A signal ends training early and is kept in `signal`; a second one has its usual effect."""
 
     def __init__(
-        self, verbose: bool, save: Callable[["Session"], None] | None = None, every: float = 0.0
+        self,
+        verbose: bool,
+        log_dir: str | None = None,
+        save: Callable[["Session"], None] | None = None,
+        every: float = 0.0,
     ) -> None:
-        super().__init__(verbose)
+        super().__init__(verbose, log_dir)
         self.stages: dict[str, State] = {}
         self.signal = 0
         self._save, self._every, self._saved_at = save, every, time.monotonic()
         self._handlers: dict[int, Any] = {}
 
     def __enter__(self) -> "Session":
+        super().__enter__()
         if threading.current_thread() is threading.main_thread():
             heeded = [x for x in SIGNALS if signal.getsignal(x) not in (signal.SIG_IGN, None)]
             self._handlers = {number: signal.signal(number, self._interrupt) for number in heeded}
-        return super().__enter__()
+        return self
 
     def __exit__(self, *details: object) -> None:
         self._restore_handlers()

@@ -1,8 +1,10 @@
 """The estimator for short texts."""
 
+import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +19,8 @@ from seqpress.data.word_vectors import read_word_vectors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder, seeded
+from seqpress.estimators.study import Study
+from seqpress.estimators.text_study import TextStudy
 from seqpress.model.lstm import CELL, LAST
 from seqpress.model.sequence import passes
 from seqpress.model.text import TextArchitecture, TextFitting, TextModel
@@ -75,6 +79,8 @@ class TextAutoencoder(Autoencoder):
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_seconds: float = 60.0,
         resume: bool = False,
+        warm_start: bool = False,
+        log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "text_",
         random_state: int | None = 0,
         device: str = "auto",
@@ -84,20 +90,23 @@ class TextAutoencoder(Autoencoder):
 
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
-        return self._fit(self._read(X), validation)
+        self._fit(X, validation)
+        return self
 
     def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
         """`fit`, then `transform`, reading `X` once."""
-        found = self._read(X)
-        return self._fit(found, validation)._vectors(found, X)
+        return self._vectors(self._fit(X, validation)(), X)
 
-    def _fit(self, found: Texts, validation: Any) -> Self:
+    def _fit(self, given: Any, validation: Any) -> Callable[[], Study]:
         self._check()
+        found = self._read(given)
         rng = np.random.default_rng(self.random_state)
         texts = self._sample(found, sampling.SEQUENCES)
-        pretrained = None if self.word_vectors is None else read_word_vectors(self.word_vectors)
+        warm, pretrained = self._is_warm(), None
+        if self.word_vectors is not None and not warm:
+            pretrained = read_word_vectors(self.word_vectors)
         known = pretrained.words if pretrained else []
-        tokens = pretrained and pretrained.tokens
+        tokens = self.tokens_ if warm else pretrained and pretrained.tokens
         tokens = tokens or Tokens.fit(texts, self.vocabulary_size, self.min_frequency, known)
         data = tokens.encode(texts)
         self._log(f"Fitting on {len(data.codes):,} tokens in {len(data):,} texts.")
@@ -115,22 +124,26 @@ class TextAutoencoder(Autoencoder):
             frozen=bool(pretrained) and self.freeze_word_vectors,
         )  # fmt: skip
         with seeded(int(rng.integers(2**63))):
-            network = TextModel(_layout(tokens), shape)
-            fitting = TextFitting(network, data, split, own, rng)
+            network = copy.deepcopy(self.network_) if warm else TextModel(_layout(tokens), shape)
         if pretrained:
             network.start_from(pretrained.rows_for(tokens, data.codes))
-        network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
-        self._train(fitting, STEPS, tokens_=tokens)
-        return self
+        if not warm:
+            network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
+        study = partial(self._open, found)
+        self._learn(tokens, network, data, split, own, rng, warm, study)
+        return study
+
+    def _learn(
+        self, tokens: Tokens, network: TextModel, data: Ragged, split: int, own: int,
+        rng: np.random.Generator, warm: bool = False, shown: Callable[[], Study] | None = None,
+    ) -> None:  # fmt: skip
+        with seeded(int(rng.integers(2**63))):
+            fitting = TextFitting(network, data, split, own, rng, warm=warm)
+        self._train(fitting, STEPS, shown, tokens_=tokens)
 
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        return self._vectors(self._read(X), X)
-
-    def _vectors(self, found: Texts, data: Any) -> Any:
-        batches = self._batches(found)
-        vectors = self.network_.encode_all(batches, len(found.texts)).numpy()
-        return self._shaped(vectors, found.keys, data)
+        return self._vectors(self._study(X), X)
 
     def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:
         """Decode greedily, to the end symbol or `max_length` tokens (the longest fitted text's)."""
@@ -145,17 +158,18 @@ class TextAutoencoder(Autoencoder):
         """Each text as it is decoded from its own vector."""
         return self.inverse_transform(self.transform(X), max_length=max_length)
 
-    def anomaly_score(self, X: Any) -> Any:
-        """The decoder's mean loss per token, given the text's vector; higher is stranger."""
-        found = self._read(X)
-        scores = np.concatenate([self.network_.strangeness(x) for x in self._batches(found)])
-        return self._scores(scores, found.keys, X)
+    def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
+        """The decoder's mean loss per token, given the text's vector; higher is stranger.
+
+        With `causes`, a frame that names up to so many tokens for each text.
+        """
+        return self._scores(self._study(X), causes, X)
 
     def final_states(self, X: Any) -> States:
         """The encoder's raw states after the last token; backwards, after the first."""
         with torch.no_grad():
             outputs = torch.cat(
-                [self.network_.encoder(x, None).cpu() for x in self._batches(self._read(X))]
+                [self.network_.encoder(x, None).pooled.cpu() for x in self._study(X).batches()]
             )
         return States(outputs[..., LAST, :].numpy(), outputs[..., CELL, :].numpy())
 
@@ -175,15 +189,17 @@ class TextAutoencoder(Autoencoder):
     def _read(self, data: Any) -> Texts:
         return read_texts(data, self.text, self.id, self._dialect, self._log)
 
-    def _batches(self, found: Texts) -> Iterator[Ragged]:
-        check_is_fitted(self)
+    def _study(self, data: Any) -> TextStudy:
+        return self._open(self._read(data))
+
+    def _open(self, found: Texts) -> TextStudy:
+        self._network()
         data, unknown = self.tokens_.encode(found.texts), len(self.tokens_.vocabulary)
         if unseen := np.count_nonzero(data.codes == unknown):
             self._log(
                 f"{unseen:,} of {len(data.codes):,} tokens are unseen; they count as unknown."
             )
-        self._network()
-        return map(data.take, passes(data.lengths))
+        return TextStudy(self, found, data)
 
     def _column_names(self) -> list[str]:
         return self.network_.column_names([])

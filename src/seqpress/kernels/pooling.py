@@ -47,24 +47,88 @@ def describe(values: np.ndarray, groups: np.ndarray, size: int, offsets: np.ndar
 
 
 @serial
-def root_shares(
-    codes: np.ndarray, vocabulary: int, order: int, size: int, offsets: np.ndarray
-) -> np.ndarray:
-    """The square-rooted share of each code (order 1) or transition (order 2): (sequences, size).
+def share_columns(codes: np.ndarray, vocabulary: int, order: int, size: int) -> np.ndarray:
+    """Each event's column among `size`: that of its code (order 1), or of its transition (order 2).
 
-    What does not fit in `size` columns is folded or hashed into them.
+    What does not fit is folded or hashed.
     """
-    out = np.zeros((len(offsets) - 1, size), np.float32)
+    out = np.zeros(len(codes), np.int32)
+    for event in range(order - 1, len(codes)):
+        key = np.uint64(codes[event])
+        if order == 2:
+            key += np.uint64(codes[event - 1]) * np.uint64(vocabulary)
+            if vocabulary * vocabulary > size:
+                key = key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)
+        out[event] = np.uint32(key) % np.uint32(size)
+    return out
+
+
+@serial
+def root_shares(
+    columns: np.ndarray, skip: int, size: int, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's square-rooted share of the events after the first `skip`.
+
+    Returns the columns that occur in each sequence, their values, and the offsets of both.
+    """
+    found, values = np.empty(len(columns), np.int64), np.empty(len(columns), np.float32)
+    ends, counts, end = np.zeros(len(offsets), np.int64), np.zeros(size, np.int32), 0
     for i in range(len(offsets) - 1):
-        first = offsets[i] + order - 1
+        first = offsets[i] + skip
         for event in range(first, offsets[i + 1]):
-            key = np.int64(codes[event])
-            if order == 2:
-                key += np.int64(codes[event - 1]) * vocabulary
-                if vocabulary * vocabulary > size:
-                    key = np.int64(np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33))
-            out[i, key % size] += 1
+            found[end] = columns[event]
+            end += counts[columns[event]] == 0
+            counts[columns[event]] += 1
         scale = np.float32(1 / max(offsets[i + 1] - first, 1))
-        for column in range(size):
-            out[i, column] = np.sqrt(out[i, column] * scale)
+        for at in range(ends[i], end):
+            values[at], counts[found[at]] = np.sqrt(np.float32(counts[found[at]]) * scale), 0
+        ends[i + 1] = end
+    return found[:end], values[:end], ends
+
+
+@serial
+def recent_means(
+    values: np.ndarray, groups: np.ndarray, size: int, offsets: np.ndarray, fades: np.ndarray
+) -> np.ndarray:
+    """(events, columns) -> (sequences, size, columns): means per group, which favour late events.
+
+    An event weighs its sequence's `fades` times the next one. Little weight shrinks a mean to 0.
+    """
+    columns = values.shape[1]
+    out = np.empty((len(offsets) - 1, size, columns), np.float32)
+    sums = np.empty((size, columns, 2))
+    for i in range(len(offsets) - 1):
+        sums[:], weight, event = 0, 1.0, offsets[i + 1] - 1
+        while event >= offsets[i] and weight > 1e-7:
+            for column in range(columns * (groups[event] < size)):
+                if not np.isnan(values[event, column]):
+                    sums[groups[event], column, 0] += weight * values[event, column]
+                    sums[groups[event], column, 1] += weight
+            weight, event = weight * fades[i], event - 1
+        for group in range(size):
+            for column in range(columns):
+                out[i, group, column] = sums[group, column, 0] / (sums[group, column, 1] + 0.2)
+    return out
+
+
+@serial
+def recent_counts(ages: np.ndarray, fresh: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Logarithmic counts of events and of distinct times, fading with age: (sequences, 3, 2).
+
+    Ages are normal scores. The half-lives are the youngest 1/2, 1/6 and 1/18 of all fitted events.
+    """
+    out, sums = np.empty((len(offsets) - 1, 3, 2), np.float32), np.empty((3, 2))
+    for i in range(len(offsets) - 1):
+        sums[:] = 0
+        weight = 0.0
+        for event in range(offsets[i], offsets[i + 1]):
+            if fresh[event]:
+                weight = np.exp2(-2 / (1 + np.exp(-1.7 * ages[event])))
+            faded = weight
+            for rate in range(3):
+                sums[rate, 0] += faded
+                sums[rate, 1] += faded * fresh[event]
+                faded = faded * faded * faded
+        for rate in range(3):
+            out[i, rate, 0], out[i, rate, 1] = np.log1p(sums[rate, 0]), np.log1p(sums[rate, 1])
     return out

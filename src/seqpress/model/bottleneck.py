@@ -10,56 +10,34 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, pad
 
-from seqpress.model.layers import Affine
+from seqpress.model.features import Block, Features, Sparse
+from seqpress.model.label_head import label_directions
+from seqpress.model.layers import Affine, normal, principal_axes
 
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
 LIMIT = 12.0  # standard deviations at which a feature is cut off
-SHAPE_WEIGHT = 0.3
+MEASURED = 2048  # rows that tell how many directions a block has
+SHAPE_WEIGHT, FORECAST_WEIGHT = 0.3, 0.7
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
 SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
 
 
-class Block(NamedTuple):
-    values: Tensor  # (sequences, columns); NaN counts as the column's mean
-    weight: float  # the block's total deviation, beside the other blocks'
-    standardise: bool = True  # else the columns keep their relative sizes
+class Aims(NamedTuple):
+    """What a fit is to favour, beyond the blocks' own weights."""
 
-
-class Features(NamedTuple):
-    blocks: list[Block]
-    summary: dict[str, Tensor]  # name: (sequences,)
-    shape: Tensor  # (sequences, columns): a series on a fixed grid; no columns for events
-
-    def table(self) -> Tensor:
-        summary = [column[:, None] for column in self.summary.values()]
-        return torch.cat([*(block.values for block in self.blocks), *summary, self.shape], 1)
-
-
-def _normal(rng: np.random.Generator, *shape: int) -> Tensor:
-    return torch.from_numpy(rng.standard_normal(shape, np.float32))
-
-
-def _components(x: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Up to `count` principal axes (columns, count) of centred rows, and their variances."""
-    if count == 0 or x.shape[1] == 0:
-        return x.new_zeros(x.shape[1], 0), x.new_zeros(0)
-    basis = x.T @ _normal(rng, len(x), min(count + 32, *x.shape))
-    for _ in range(2):
-        basis = x.T @ (x @ torch.linalg.qr(basis).Q)
-    basis = torch.linalg.qr(basis).Q
-    projected = (x @ basis).double()
-    variances, axes = (
-        part.flip(-1) for part in torch.linalg.eigh(projected.T @ projected / len(x))
-    )
-    count = min(count, int((variances > max(1e-8 * variances[0].item(), 1e-10)).sum()))
-    return basis @ axes[:, :count].float(), variances[:count].float()
+    breadth: float  # from 0 to 1: how much more a block weighs for having many directions
+    forecasts: Tensor  # (leading columns, count): directions that must be kept
+    labels: Tensor | None  # (rows, outputs), NaN where unknown
+    label_weight: float
+    earlier: Tensor | None  # (rows, dim): another model's vectors, which the new ones follow
 
 
 def _shape_components(x: Tensor, dim: int, room: int, rng: np.random.Generator) -> Tensor:
     """The fewest axes that come near the best error, leaving columns over for the other blocks."""
-    axes, variances = _components(x, min(dim, max(SHAPE_COLUMNS, dim // 4)), rng)
+    axes, variances = principal_axes(x, min(dim, max(SHAPE_COLUMNS, dim // 4)), rng)
     total = x.square().sum(1).mean()
     errors = total - torch.cat([torch.zeros(1), variances.cumsum(0)])
     goal = max(SHAPE_SLACK * errors[-1], SHAPE_ENOUGH * total)
@@ -73,6 +51,42 @@ def _distinct(x: Tensor, most: int) -> list[int]:
         if len(chosen) < most and column.any():
             chosen.setdefault(np.unique(column, return_inverse=True)[1].tobytes(), index)
     return list(chosen.values())
+
+
+def _scales(block: Block, x: Tensor, breadth: float, rng: np.random.Generator) -> Tensor:
+    """A factor for each of the block's centred columns."""
+    deviation = x.norm(dim=0) / len(x) ** 0.5
+    if not deviation.any():
+        return deviation
+    floor = 0.05 * deviation[deviation > 0].mean()
+    columns = (deviation > 0) / (deviation + floor) ** block.evenness
+    columns /= (columns * deviation).norm()
+    if breadth:
+        _, leading = principal_axes(x[:MEASURED] * columns, 1, rng)
+        columns /= leading.sum().clamp(min=1 / len(columns)) ** (breadth / 2)
+    return columns * block.weight
+
+
+def _guided_axes(
+    x: Tensor, guides: list[tuple[Tensor, float]], count: int, rng: np.random.Generator
+) -> Tensor:
+    """Principal axes, with each guide's weighted directions counted as further columns."""
+    leads = x.new_zeros(x.shape[1], 0)
+    for directions, weight in guides:
+        spread = (x @ directions).square().mean(0).sqrt().clamp(min=CONSTANT)
+        leads = torch.cat([leads, directions * weight / spread / len(spread) ** 0.5], 1)
+    axes, _ = principal_axes(torch.cat([x, x @ leads], 1), count, rng)
+    return axes[: len(leads)] + leads @ axes[len(leads) :]
+
+
+def _rotation(codes: Tensor, room: int, earlier: Tensor | None, rng: np.random.Generator) -> Tensor:
+    """(components, room): random, or the one that comes nearest to the earlier columns."""
+    rotation = torch.linalg.qr(normal(rng, room, codes.shape[1])).Q.T
+    if earlier is None:
+        return rotation
+    overlap = codes.T @ earlier[:, -room:] / len(codes) + 1e-6 * rotation
+    left, _, right = torch.linalg.svd(overlap.double(), full_matrices=False)
+    return (left @ right).float()
 
 
 class Bottleneck(nn.Module):
@@ -89,15 +103,29 @@ class Bottleneck(nn.Module):
         self.register_buffer("summary", torch.full((dim // 4,), -1))
         self.to_shape = Affine(dim, shape)
 
-    def _centre(self, table: Tensor) -> Tensor:
-        return table.sub_(self.mean).nan_to_num_(0.0).clamp_(-self.limit, self.limit)
+    def forward(self, features: Features) -> Tensor:
+        """-> (sequences, dim)"""
+        vectors, start = torch.zeros(len(features.shape), self.weights.shape[1]), 0
+        for part in features.parts():
+            own = slice(start, start := start + part.shape[1])
+            mean, limit, weights = self.mean[own], self.limit[own], self.weights[own]
+            if isinstance(part, Sparse):
+                # A row of zeros, corrected where it is not zero.
+                blank, at = (-mean).clamp_(-limit, limit), torch.from_numpy(part.columns)
+                change = torch.from_numpy(part.values) - mean[at]
+                change = change.clamp_(-limit[at], limit[at]).sub_(blank[at])
+                starts = torch.from_numpy(part.offsets[:-1])
+                vectors += embedding_bag(at, weights, starts, mode="sum", per_sample_weights=change)
+                vectors += blank @ weights
+            elif part.shape[1]:
+                vectors.addmm_((part - mean).nan_to_num_(0.0).clamp_(-limit, limit), weights)
+        return vectors
 
-    def forward(self, table: Tensor) -> Tensor:
-        """(sequences, width), which is overwritten -> (sequences, dim)"""
-        return self._centre(table) @ self.weights
+    def fit(self, table: Tensor, like: Features, aims: Aims, rng: np.random.Generator) -> Tensor:
+        """Solve for rows of `Features.table`, which are overwritten, and return their vectors.
 
-    def fit(self, table: Tensor, like: Features, rng: np.random.Generator) -> None:
-        """Solve for rows of `Features.table`, which are overwritten; `like` tells their layout."""
+        `like` tells their layout.
+        """
         dim, widths = self.weights.shape[1], [block.values.shape[1] for block in like.blocks]
         in_blocks = slice(0, sum(widths))
         in_summary = slice(in_blocks.stop, in_blocks.stop + len(like.summary))
@@ -106,32 +134,36 @@ class Bottleneck(nn.Module):
         deviation = table.sub_(self.mean).nan_to_num_(0.0).norm(dim=0) / len(table) ** 0.5
         varies = deviation > CONSTANT
         self.limit[:] = LIMIT * deviation * varies
-
-        scale, start = torch.zeros(in_blocks.stop), 0
-        for block, width in zip(like.blocks, widths, strict=True):
-            own, start = slice(start, start + width), start + width
-            if varies[own].any():
-                floor = 0.05 * deviation[own][varies[own]].mean()
-                columns = varies[own] / (deviation[own] + floor if block.standardise else 1.0)
-                scale[own] = columns * block.weight / (columns * deviation[own]).norm()
         self.limit[in_shape] = torch.finfo().max * varies[in_shape].any()
         table.clamp_(-self.limit, self.limit)
 
-        chosen = _distinct(table[:, in_summary], len(self.summary))
-        self.summary[: len(chosen)] = torch.tensor(chosen)
-        for column, index in enumerate(chosen):
-            self.weights[in_summary.start + index, column] = 1 / deviation[in_summary][index]
+        self.weights.zero_()
+        if aims.earlier is None:
+            distinct = _distinct(table[:, in_summary], len(self.summary))
+            self.summary[: len(distinct)] = torch.tensor(distinct)
+        chosen = self.summary[self.summary >= 0]
+        units = deviation[in_summary][chosen].clamp(min=CONSTANT)
+        self.weights[in_summary.start + chosen, torch.arange(len(chosen))] = 1 / units
 
-        room, shapes = dim - len(chosen), table[:, in_shape]
+        room, shapes, rest = dim - len(chosen), table[:, in_shape], table[:, in_blocks]
+        blocks = zip(like.blocks, rest.split(widths, 1), strict=True)
+        scale = torch.cat([_scales(block, x, aims.breadth, rng) for block, x in blocks])
+        rest.mul_(scale)
+        forecasts = pad(aims.forecasts, (0, 0, 0, len(scale) - len(aims.forecasts)))
+        guides = [((forecasts / scale[:, None]).nan_to_num_(0, 0, 0), FORECAST_WEIGHT)]
+        if aims.labels is not None:
+            guides.append((label_directions(rest, aims.labels, rng), aims.label_weight))
+
         shape_axes = _shape_components(shapes, dim, room, rng)
         shape_scale = SHAPE_WEIGHT / deviation[in_shape].norm().clamp(min=CONSTANT)
-        kept, rest = shape_axes.shape[1], table[:, in_blocks].mul_(scale)
-        axes, _ = _components(rest, room - kept, rng)
+        kept = shape_axes.shape[1]
+        axes = _guided_axes(rest, guides, room - kept, rng)
         codes = torch.cat([shapes @ shape_axes * shape_scale, rest @ axes], 1)
-        rotation = torch.linalg.qr(_normal(rng, room, codes.shape[1])).Q.T
+        rotation = _rotation(codes, room, aims.earlier, rng)
         spread = (codes @ rotation).square().mean(0).sqrt().clamp(min=1e-12)
         rotated = slice(len(chosen), None)
         self.weights[in_shape, rotated] = shape_axes * shape_scale @ rotation[:kept] / spread
         self.weights[in_blocks, rotated] = scale[:, None] * axes @ rotation[kept:] / spread
         self.to_shape.weight[:, rotated] = shape_axes / shape_scale @ rotation[:kept] * spread
         self.to_shape.bias[:] = self.mean[in_shape]
+        return torch.cat([table[:, in_summary][:, chosen] / units, codes @ rotation / spread], 1)

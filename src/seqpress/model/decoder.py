@@ -96,11 +96,11 @@ class Decoder(nn.Module):
     def whole(self, data: Ragged) -> Target:
         return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
 
-    def loss(
+    def states(
         self, context: Tensor, target: Target, hidden: np.ndarray | bool, with_numbers: bool,
         rng: np.random.Generator | None = None,
     ) -> Tensor:  # fmt: skip
-        """Each event's loss, given the event before it except where `hidden`: (events,)."""
+        """What the heads read for each event, given the one before it except where `hidden`."""
         truth = target.events
         previous, shown = (
             self._blank(truth.offsets),
@@ -111,7 +111,7 @@ class Decoder(nn.Module):
             previous.numbers[shown] = truth.numbers[shown - 1, : self.layout.decoded]
         steps = truth.steps + target.starts[truth.owners]
         states = self._run(context, previous, steps, target.lengths, rng=rng).states
-        return self.heads.loss(dropout(states, self.shape.dropout, rng), truth, rng)
+        return dropout(states, self.shape.dropout, rng)
 
     @property
     def reads_numbers(self) -> bool:

@@ -17,6 +17,7 @@ ACTIVATIONS = {
     "gelu": nn.GELU,
     "linear": nn.Identity,
 }
+CHUNK_VALUES = 2**21
 PILED = 0.01  # of a column's values at its minimum or maximum make that a wall, as black is
 
 
@@ -108,26 +109,41 @@ class DenseModel(nn.Module):
             return output, output[:, :0].detach()
         return output.split([shape.numbers, len(shape.optional), *shape.categories], 1)
 
-    def loss(self, output: Tensor, codes: Tensor, numbers: Tensor) -> Tensor:
-        """Each row's mean loss per field: (rows,). A missing number costs nothing but its flag."""
+    def _losses(self, output: Tensor, codes: Tensor, numbers: Tensor) -> Tensor:
+        """(rows, numbers + categories). A missing number costs nothing but its flag."""
         values, flags, *logits = self._parts(output)
         if self.shape.cross_entropy:
             shares = ((numbers - self.low) / (self.high - self.low).clamp(min=1e-6)).clamp(0, 1)
             each = binary_cross_entropy_with_logits(
                 values, shares.nan_to_num(0.0), reduction="none"
             )
-            total = (each * ~numbers.isnan()).sum(1)
+            each = each * ~numbers.isnan()
         else:
             # Decoding stops at a wall, so going past one is no error for a value that lies on it.
             seen = values.detach().clamp(self.low, self.high)
             counts = (seen - numbers).nan_to_num_(0.0).sign_().abs_()
-            total = ((values - numbers.nan_to_num(0.0)) * counts).square().sum(1)
+            each = ((values - numbers.nan_to_num(0.0)) * counts).square()
         if self.shape.optional:
-            absent = numbers[:, self.shape.optional].isnan().float()
-            total = total + binary_cross_entropy_with_logits(flags, absent, reduction="none").sum(1)
-        for field, part in enumerate(logits):
-            total = total + cross_entropy(part, codes[:, field], reduction="none")
-        return total / (self.shape.numbers + len(logits))
+            at = torch.tensor(self.shape.optional, device=output.device)
+            absent = numbers[:, at].isnan().float()
+            each = each.index_add(
+                1, at, binary_cross_entropy_with_logits(flags, absent, reduction="none")
+            )
+        choices = [cross_entropy(x, codes[:, i], reduction="none") for i, x in enumerate(logits)]
+        return torch.column_stack([each, *choices]) if choices else each
+
+    def loss(self, output: Tensor, codes: Tensor, numbers: Tensor) -> Tensor:
+        """Each row's mean loss per field: (rows,)."""
+        return self._losses(output, codes, numbers).mean(1)
+
+    @property
+    def chunk(self) -> int:
+        """Rows that are worth one call, and bound its memory."""
+        return max(CHUNK_VALUES // max(self.shape.inputs, *self.shape.widths), 1)
+
+    @torch.no_grad()
+    def output(self, vectors: Tensor) -> Tensor:
+        return self.decode(vectors.to(device_of(self)) * self.code_unit + self.code_mean)
 
     @torch.no_grad()
     def vectors(self, codes: np.ndarray, numbers: np.ndarray) -> Tensor:
@@ -137,8 +153,7 @@ class DenseModel(nn.Module):
     @torch.no_grad()
     def rows(self, vectors: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest codes, and the numbers; NaN where one is likely missing."""
-        output = self.decode(vectors.to(device_of(self)) * self.code_unit + self.code_mean)
-        values, flags, *logits = self._parts(output)
+        values, flags, *logits = self._parts(self.output(vectors))
         if self.shape.cross_entropy:
             values = self.low + values.sigmoid() * (self.high - self.low)
         values = values.clamp(self.low, self.high)
@@ -147,9 +162,12 @@ class DenseModel(nn.Module):
         return codes.reshape(len(logits), len(values)).T, values.cpu().numpy()
 
     @torch.no_grad()
-    def strangeness(self, codes: np.ndarray, numbers: np.ndarray) -> Tensor:
+    def surprises(self, codes: np.ndarray, numbers: np.ndarray) -> Tensor:
         truth = self.tensors(codes, numbers)
-        return self.loss(self.decode(self.encode(self.inputs(*truth))), *truth).cpu()
+        return self._losses(self.decode(self.encode(self.inputs(*truth))), *truth).cpu()
+
+    def strangeness(self, codes: np.ndarray, numbers: np.ndarray) -> Tensor:
+        return self.surprises(codes, numbers).mean(1)
 
     def encoder(self) -> nn.Sequential:
         """A copy of the encoder, of torch's own layers, on the CPU."""

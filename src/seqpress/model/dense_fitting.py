@@ -58,6 +58,7 @@ class DenseFitting:
     def _standardise(self, model: DenseModel) -> None:
         if model.shape.code_activation == "linear":
             sample = slice(min(self.split, 10_000))
+            model.code_mean[:], model.code_unit[:] = 0, 1
             code = model.vectors(self.codes[sample], self.numbers[sample])
             deviation = code.std(0, correction=0)
             model.code_mean[:] = code.mean(0)

@@ -9,10 +9,11 @@ from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
 from seqpress.model.filters import Responses
 from seqpress.model.layers import Inputs, device_of
-from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, RaggedLSTM
+from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, Output, RaggedLSTM
 from seqpress.ragged import Layout, Ragged, ranges
 
 SERIES_SEGMENTS, FILTER_WIDTH = 4, 48
+TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 
 
 def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
@@ -40,9 +41,9 @@ class Encoder(nn.Module):
         self.width = len(self.slots) * self.lstm.directions * shape.hidden
 
     def forward(
-        self, batch: Ragged, responses: Responses | None, rng: np.random.Generator | None = None
-    ) -> Tensor:
-        """-> (sequences, layers, directions, slots, hidden)"""
+        self, batch: Ragged, responses: Responses | None, rng: np.random.Generator | None = None,
+        states: bool = False,
+    ) -> Output:  # fmt: skip
         device = device_of(self)
         if responses is not None:
             batch = stride_down(batch, responses.offsets)
@@ -50,7 +51,18 @@ class Encoder(nn.Module):
         if responses is not None and self.filters is not None:
             projected = self.filters(responses.strided.to(device).clamp_(-4, 4))
             inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, projected], 1))
-        return self.lstm(inputs, batch.offsets, segments=self.segments, rng=rng).pooled
+        return self.lstm(inputs, batch.offsets, segments=self.segments, states=states, rng=rng)
+
+    @torch.no_grad()
+    def start_for_events(self, length: int, telling: list[int]) -> None:
+        """Give the units memories from one event to `length`, and quieten the embeddings."""
+        for field, table in enumerate(self.events.tables):
+            table *= TABLE_SCALE if field in telling else 0.0
+        for field, table in enumerate(self.events.factors):
+            table *= (field in telling) * (len(self.events.factors) / len(telling)) ** 0.5
+        spans = torch.linspace(0, np.log(max(length, 4)), self.lstm.hidden)
+        for cell in self.lstm.cells:  # the input gate's bias, then the forget gate's
+            cell.get_parameter("bias_ih_l0")[: 2 * len(spans)] = torch.cat([-spans, spans])
 
     def pooled(self, output: Tensor) -> Tensor:
         """The top layer's last, mean and max states and segment means: (sequences, width)."""

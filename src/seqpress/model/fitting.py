@@ -1,22 +1,35 @@
 """Fit a sequence model: train the autoencoder, solve the bottleneck, then finish the decoder."""
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from seqpress.model import noise
+from seqpress.model.bottleneck import Aims
+from seqpress.model.contrast import Contrast
 from seqpress.model.decoder import Target
-from seqpress.model.layers import dropout, least_squares, whitening
+from seqpress.model.forecast import Forecaster
+from seqpress.model.layers import dropout, least_squares, principal_axes, whitening
 from seqpress.model.lstm_kernel import tapes
+from seqpress.model.profile import Profile
+from seqpress.model.screening import screen
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.model.training import Loss, Observer, Plan, train_on_split
-from seqpress.ragged import Ragged
+from seqpress.ragged import Ragged, ranges
 
 # A step reads no more of a sequence than this, so that its cost is bounded whatever the data.
 ENCODED_STEPS, DECODED_STEPS, PLAIN_STEPS = 96, 48, 256
 SOLVED_SEQUENCES, SOLVED_VALUES = 16_384, 2**27  # bounds on the bottleneck's sample
+COMMON = 32  # the leading directions of the vectors, from which an anomaly score decodes
+SCREENED = 2048  # sequences
+
+
+class Targets(NamedTuple):
+    values: np.ndarray  # (sequences, outputs): one-hot classes or one number; NaN where unknown
+    weight: float
 
 
 def _set(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
@@ -24,34 +37,58 @@ def _set(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
 
 
 class Fitting:
-    """`data` is the training sequences, then from `split` on the validation ones; none is empty."""
+    """`data` is the training sequences, then from `split` on the validation ones; none is empty.
 
-    ENCODER_SHARE = 0.6  # of the budget; the rest finishes the decoder
+    A model that is `warm` has been fitted before, and goes on from there.
+    """
+
+    ENCODER_SHARE = 0.7  # of the budget; the rest finishes the decoder
+    CROPPED = 4  # the most that a crop loses, in multiples of the noise
+    RETOLD_STEPS = 24  # that are decoded while the encoder trains
+    BREADTH = 0.6
+    VALIDATED_CODES = 4096  # the largest vocabulary that validates on the full softmax
 
     def __init__(
         self, model: SequenceModel, data: Ragged, split: int, learn_from: int,
-        rng: np.random.Generator,
+        rng: np.random.Generator, labels: Targets | None = None, warm: bool = False,
     ) -> None:  # fmt: skip
         self.model, self.data, self.split, self.learn_from = model, data, split, learn_from
         self.rng, self.shape, self.solved = rng, model.shape, torch.empty(0)
+        self.labels, self.earlier = labels, copy.deepcopy(model) if warm else None
         stride = model.bank.stride if model.bank else 1
         self.longest = PLAIN_STEPS if self.shape.cell else ENCODED_STEPS * stride
         # Trained with the encoder, and then replaced by the bottleneck and the bridge.
         self.to_code = nn.Linear(model.encoder.width, model.decoder.context)
         self.to_length = nn.Linear(model.decoder.context, 1)
+        self.teacher: Contrast | Forecaster | None = None
+        if not (self.shape.cell or model.layout.text):
+            series = model.layout.series
+            self.teacher = Contrast(model.encoder.width) if series else self._forecaster()
+
+    def _forecaster(self) -> Forecaster:
+        model, own = self.model, self.data.take(slice(self.learn_from))
+        rows = np.arange(min(len(own), SCREENED))
+        sample = own.crop(rows, *noise.stretches(own.lengths[rows], 4 * self.longest, self.rng))
+        telling, ordered = screen(sample, Profile(model.layout), self.rng)
+        if model.profile:
+            model.profile.telling = telling
+        if not self.earlier:
+            model.encoder.start_for_events(model.layout.length, telling)
+        forecaster = Forecaster(self.data, model.layout, self.shape.hidden, telling)
+        forecaster.prepare(own, sample, ordered, self.rng)
+        return forecaster
 
     def run(self, plan: Plan, device: torch.device, observer: Observer) -> None:
         model, own = self.model, self.data.take(slice(self.learn_from))
-        if model.bank:
+        if model.bank and not self.earlier:
             model.bank.fit(own, self.rng)
         model.decoder.heads.prepare(model.decoder.whole(own).events)
         model.place(device)
-        self.to_code.to(device)
-        self.to_length.to(device)
+        heads = [x.to(device) for x in (self.to_code, self.to_length, self.teacher) if x]
         first, second = plan.split(self.ENCODER_SHARE, self.split)
         try:
-            networks = [model.encoder, model.decoder, self.to_code, self.to_length]
-            self._train("autoencoder", networks, self._denoising_loss, first, observer)
+            networks: list[nn.Module] = [model.encoder, model.decoder, *heads]
+            self._train("autoencoder", networks, self._encoder_loss, first, observer)
             self._solve(own)
             self._train(
                 "decoder", [model.decoder, model.bridge], self._decoding(), second, observer
@@ -61,7 +98,11 @@ class Fitting:
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        return [self.data.codes, self.data.numbers, self.data.offsets]
+        labels = [self.labels.values] if self.labels else []
+        earlier = (
+            [x.cpu().numpy() for x in self.earlier.state_dict().values()] if self.earlier else []
+        )
+        return [self.data.codes, self.data.numbers, self.data.offsets, *labels, *earlier]
 
     def snapshot(self) -> SequenceModel:
         """A model that is complete as training stands, while training goes on."""
@@ -84,35 +125,69 @@ class Fitting:
             return encoder.final(output).flatten(1)
         return self.to_code(dropout(encoder.pooled(output), self.shape.dropout, rng))
 
-    def _target(self, data: Ragged, rows: np.ndarray, rng: np.random.Generator) -> Target:
+    def _target(
+        self, data: Ragged, rows: np.ndarray, most: int, rng: np.random.Generator
+    ) -> Target:
         lengths = data.lengths[rows]
         if self.model.decoder.knows_length:
-            starts, kept = noise.stretches(lengths, DECODED_STEPS, rng)
+            starts, kept = noise.stretches(lengths, most, rng)
         else:  # it is told no position, so it must start at the start
             starts, kept = np.zeros_like(lengths), np.minimum(lengths, self.longest)
         return self.model.decoder.target(data, rows, starts, kept)
 
-    def _clean(self, rows: np.ndarray, rng: np.random.Generator) -> Ragged:
-        """What the autoencoder is to give back: a crop of each sequence."""
-        least = max(1 - 3 * self.shape.noise, 0.1)
-        return self.data.crop(
-            rows, *noise.stretches(self.data.lengths[rows], self.longest, rng, least)
+    def _mean_loss(
+        self, states: Tensor, target: Target, rng: np.random.Generator, training: bool
+    ) -> Tensor:
+        exact = (
+            not training and max(self.model.layout.categories, default=0) <= self.VALIDATED_CODES
+        )
+        return (
+            self.model.decoder.heads.loss(states, target.events, None if exact else rng)
+            .sum(1)
+            .mean()
         )
 
-    def _denoising_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
-        model, shape, drop = self.model, self.shape, rng if training else None
-        clean = self._clean(rows, rng)
-        noisy = noise.corrupt(clean, model.layout, shape.noise, rng)
-        output = model.encoder(noisy, model.bank(noisy) if model.bank else None, drop)
-        context = self._context(output, drop)
-        target = self._target(clean, np.arange(len(rows)), rng)
-        hidden = noise.hide(target.events, shape.decoder_dropout, rng)
-        loss = model.decoder.loss(context, target, hidden, True, drop).mean()
+    def _encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
+        """The encoder reads a corrupted crop of each sequence; for a contrast, two."""
+        model, teacher, drop = self.model, self.teacher, rng if training else None
+        read = np.tile(rows, 2 if isinstance(teacher, Contrast) else 1)
+        least = max(1 - self.CROPPED * self.shape.noise, 0.1)
+        starts, kept = noise.stretches(self.data.lengths[read], self.longest, rng, least)
+        clean = self.data.crop(read, starts, kept)
+        noisy, left = noise.corrupt(clean, model.layout, self.shape.noise, rng)
+        responses = model.bank(noisy) if model.bank else None
+        states, output = model.encoder(noisy, responses, drop, isinstance(teacher, Forecaster))
+        loss = self._denoising_loss(clean, output[: len(rows)], rng, drop)
+        if isinstance(teacher, Forecaster):
+            events = ranges(self.data.offsets[rows] + starts, kept)[left]
+            return loss + teacher.loss(states, events, rng, training)
+        return loss + teacher.loss(model.encoder.pooled(output)) if teacher else loss
+
+    def _denoising_loss(
+        self, clean: Ragged, output: Tensor, rng: np.random.Generator,
+        drop: np.random.Generator | None,
+    ) -> Tensor:  # fmt: skip
+        model, context = self.model, self._context(output, drop)
+        target = self._target(clean, np.arange(len(output)), self.RETOLD_STEPS, rng)
+        hidden = noise.hide(target.events, self.shape.decoder_dropout, rng)
+        states = model.decoder.states(context, target, hidden, True, drop)
+        loss = self._mean_loss(states, target, rng, drop is not None)
         if not model.decoder.knows_length:
             return loss
-        relative = np.log(clean.lengths / min(model.layout.length, self.longest), dtype=np.float32)
+        relative = np.log(target.lengths / min(model.layout.length, self.longest), dtype=np.float32)
         miss = self.to_length(context)[:, 0] - torch.as_tensor(relative, device=context.device)
         return loss + 0.1 * miss.square().mean()
+
+    def _aims(self, sample: Ragged) -> Aims:
+        forecasts, labels, earlier = torch.zeros(0, 0), None, None
+        if isinstance(self.teacher, Forecaster):
+            forecasts = self.teacher.directions()
+        if self.labels:
+            labels = torch.from_numpy(self.labels.values[: len(sample)])
+        if self.earlier:
+            earlier = self.earlier.encode_all(map(sample.take, passes(sample.lengths)), len(sample))
+        weight = self.labels.weight if self.labels else 0.0
+        return Aims(self.BREADTH, forecasts, labels, weight, earlier)
 
     @torch.no_grad()
     def _solve(self, own: Ragged) -> None:
@@ -120,20 +195,23 @@ class Fitting:
         model, bottleneck = self.model, self.model.bottleneck
         width = len(bottleneck.mean) if bottleneck else self.shape.dim
         count = min(len(own), SOLVED_SEQUENCES, SOLVED_VALUES // width)
-        table, contexts = torch.empty(count, width), []
+        solved, contexts = torch.empty(count, width), []
         for part in passes(own.lengths[:count]):
             features, output = model.features(own.take(part))
-            table[part] = features.table() if bottleneck else model.final_cell(output)
+            solved[part] = features.table() if bottleneck else model.final_cell(output)
             contexts.append(self._context(output).cpu())
         if bottleneck:
-            bottleneck.fit(table.clone(), model.sample, self.rng)
-        solved = bottleneck(table) if bottleneck else table
+            solved = bottleneck.fit(solved, features, self._aims(own.take(slice(count))), self.rng)
 
         _set(model.whiten, *whitening(solved, 0.1))
         _set(model.bridge, *least_squares(model.readable(solved), torch.cat(contexts), 1e-2))
         lengths = torch.from_numpy(own.lengths)
         _set(model.to_length, *least_squares(solved, lengths[:count, None].log1p(), 1e-7))
         model.length_range[:] = torch.stack(lengths.aminmax())
+        if not model.layout.text:  # a text is odd where its own vector cannot spell it
+            mean, kept = solved.mean(0), min(COMMON, self.shape.dim // 2, count // 8)
+            axes, _ = principal_axes(solved - mean, max(kept, 1), self.rng)
+            _set(model.common, axes @ axes.T, mean - axes @ (axes.T @ mean))
         self.solved = solved
 
     def _decoding(self) -> Loss:
@@ -153,7 +231,8 @@ class Fitting:
         rng: np.random.Generator,
         training: bool,
     ) -> Tensor:
-        target, decoder = self._target(data, rows, rng), self.model.decoder
+        target, decoder = self._target(data, rows, DECODED_STEPS, rng), self.model.decoder
         hidden = noise.hide(target.events, self.shape.decoder_dropout, rng)
         context, drop = self.model.context(vectors), rng if training else None
-        return decoder.loss(context, target, hidden, decoder.reads_numbers, drop).mean()
+        states = decoder.states(context, target, hidden, decoder.reads_numbers, drop)
+        return self._mean_loss(states, target, rng, training)

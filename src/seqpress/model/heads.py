@@ -3,7 +3,13 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, embedding, linear
+from torch.nn.functional import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    embedding,
+    linear,
+    pad,
+)
 
 from seqpress.ragged import Layout, Ragged
 
@@ -94,18 +100,24 @@ class Heads(nn.Module):
         return out[:, : self.decoded], out[:, self.decoded :] + self.missing_prior
 
     def loss(self, states: Tensor, truth: Ragged, rng: np.random.Generator | None) -> Tensor:
-        """Each event's loss, summed over its fields: (events,)."""
+        """(events, fields): the loss of each number, of the gap, then of each category."""
         target = torch.as_tensor(truth.numbers[:, : self.decoded], device=states.device)
         codes = torch.as_tensor(truth.codes, device=states.device).long()
         numbers, missing = self.numbers(states)
         absent = target.isnan()
-        loss = (numbers - target.nan_to_num(0.0)).masked_fill(absent, 0).square().sum(1)
+        misses = (numbers - target.nan_to_num(0.0)).masked_fill(absent, 0).square()
         flags = absent[:, : self.values].float()
         surprise = binary_cross_entropy_with_logits(missing, flags, reduction="none")
-        loss = loss + (surprise * (self.missing_prior > NEVER)).sum(1)
-        for field, head in enumerate(self._category_heads()):
-            loss = loss + head.loss(states, codes[:, field], rng)
-        return loss
+        misses = misses + pad(
+            surprise * (self.missing_prior > NEVER), (0, self.decoded - self.values)
+        )
+        heads = enumerate(self._category_heads())
+        return torch.column_stack([misses, *(x.loss(states, codes[:, i], rng) for i, x in heads)])
+
+    def usual_losses(self) -> Tensor:
+        """What each field costs with nothing amiss: for a category, its entropy."""
+        entropies = [-(head.prior.exp() @ head.prior).item() for head in self._category_heads()]
+        return torch.tensor([0.0] * self.decoded + entropies)
 
     def predict(self, states: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Codes, their probabilities, and numbers with NaN where one is likely missing."""

@@ -59,6 +59,26 @@ def whitening(x: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
     return weights.float(), (-weights @ mean).float()
 
 
+def normal(rng: np.random.Generator, *shape: int) -> Tensor:
+    return torch.from_numpy(rng.standard_normal(shape, np.float32))
+
+
+def principal_axes(x: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Up to `count` principal axes (columns, count) of centred rows, and their variances."""
+    if count == 0 or x.shape[1] == 0:
+        return x.new_zeros(x.shape[1], 0), x.new_zeros(0)
+    basis = x.T @ normal(rng, len(x), min(count + 32, *x.shape))
+    for _ in range(2):
+        basis = x.T @ (x @ torch.linalg.qr(basis).Q)
+    basis = torch.linalg.qr(basis).Q
+    projected = (x @ basis).double()
+    variances, axes = (
+        part.flip(-1) for part in torch.linalg.eigh(projected.T @ projected / len(x))
+    )
+    count = min(count, int((variances > max(1e-8 * variances[0].item(), 1e-10)).sum()))
+    return basis @ axes[:, :count].float(), variances[:count].float()
+
+
 class Affine(nn.Module):
     """A linear map that is solved for, not trained."""
 

@@ -13,15 +13,21 @@ def stretches(
     return rng.integers(lengths - kept + 1), kept
 
 
-def corrupt(batch: Ragged, layout: Layout, rate: float, rng: np.random.Generator) -> Ragged:
-    """Delete some events, and mask some fields of the rest, which also trains "unknown"."""
+def corrupt(
+    batch: Ragged, layout: Layout, rate: float, rng: np.random.Generator
+) -> tuple[Ragged, np.ndarray]:
+    """Delete some events, and mask some fields of the rest, which also trains "unknown".
+
+    Also returns which events are left.
+    """
     if rate == 0:
-        return batch
-    batch = batch.keep((rng.random(len(batch.codes)) >= rate) | (batch.steps == 0))
+        return batch, np.ones(len(batch.codes), bool)
+    left = (rng.random(len(batch.codes)) >= rate) | (batch.steps == 0)
+    batch = batch.keep(left)
     np.copyto(batch.codes, layout.unknown, where=rng.random(batch.codes.shape) < rate)
     numbers = batch.numbers[:, : layout.decoded]
     numbers[rng.random(numbers.shape) < rate] = np.nan
-    return batch
+    return batch, left
 
 
 def hide(batch: Ragged, rate: float, rng: np.random.Generator) -> np.ndarray | bool:

@@ -1,16 +1,21 @@
 """The profile: counts and statistics that a recurrent state forgets, and the summary columns."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from seqpress.kernels.pooling import FIRST, LAST, MEAN, PRESENT, SPREAD, describe, root_shares
-from seqpress.model.bottleneck import Block
+from seqpress.kernels import pooling
+from seqpress.kernels.pooling import FIRST, LAST, MEAN, PRESENT, SPREAD, describe
+from seqpress.model.features import Block, Sparse
 from seqpress.ragged import Layout, Ragged
 
 # Columns for each kind of block, shared among the fields.
 SHARES, TRANSITIONS, BY_CATEGORY = 2048, 4096, 3072
 FEW = 128  # the most categories of a field that has statistics per category
+HALF_LIVES, PHASES = (2, 8), 6  # recent means fade over so many events, and over a sixth of all
+DICE = 0.1  # the weight of a field that looks like dice throws
 OLDEST = 4.0  # the scaled recency of an empty history
 
 
@@ -22,6 +27,10 @@ def _allot(wants: list[int], budget: int) -> list[int]:
     return given
 
 
+def _rows(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values.reshape(len(values), math.prod(values.shape[1:])))
+
+
 class Profile:
     def __init__(self, layout: Layout) -> None:
         self.layout, sizes = layout, layout.categories
@@ -29,39 +38,72 @@ class Profile:
         self.transitions = _allot([size * size for size in sizes], TRANSITIONS)
         wants = [size - 2 if size - 2 <= FEW and layout.values else 0 for size in sizes]
         self.groups = _allot(wants, BY_CATEGORY // (PRESENT * max(layout.values, 1)))
+        self.telling = list(range(len(sizes)))  # matters to the weights, and so in fitting alone
 
-    def __call__(self, batch: Ragged) -> tuple[list[Block], dict[str, Tensor]]:
+    def _width(self, field: int, order: int) -> int:
+        return (self.shares, self.transitions)[order - 1][field]
+
+    def columns(self, batch: Ragged, field: int, order: int) -> np.ndarray:
+        """Each event's column among a field's shares (order 1) or transitions (order 2)."""
+        codes, size = np.ascontiguousarray(batch.codes[:, field]), self.layout.categories[field]
+        return pooling.share_columns(codes, size, order, self._width(field, order))
+
+    def root_shares(self, batch: Ragged, field: int, order: int) -> Sparse:
+        columns, width = self.columns(batch, field, order), self._width(field, order)
+        found, shares, offsets = pooling.root_shares(columns, order - 1, width, batch.offsets)
+        return Sparse(found, shares, offsets, width)
+
+    def __call__(self, batch: Ragged) -> tuple[list[Block], dict[str, np.ndarray]]:
         """The blocks, and the candidates for summary columns, most useful first."""
         layout, single = self.layout, np.zeros(len(batch.codes), np.int32)
-        stats = torch.from_numpy(describe(batch.numbers, single, 1, batch.offsets))[:, :, 0]
-        lengths = torch.from_numpy(batch.lengths).float()
+        stats = describe(batch.numbers, single, 1, batch.offsets)[:, :, 0]
+        lengths = batch.lengths.astype(np.float32)
         summary = self._summary(stats, lengths)
-        stats[:, PRESENT] /= lengths[:, None].clamp(min=1)
-        overall = torch.cat([stats.flatten(1), torch.stack(list(summary.values()), 1)], 1)
-        blocks = [Block(overall, 0.3 if layout.series else 1.0)]
+        stats[:, PRESENT] /= np.maximum(lengths, 1)[:, None]
+        overall, brief = _rows(stats), _rows(np.array(list(summary.values())).T)
+        blocks = [Block(overall, 0.5), Block(brief, 1.0)]
+        if layout.series:
+            blocks = [Block(torch.cat([overall, brief], 1), 0.3)]
 
-        values = np.ascontiguousarray(batch.numbers[:, : layout.values])
-        weight = max(len(layout.categories), 1) ** -0.5
-        for field, size in enumerate(layout.categories):
-            codes = np.ascontiguousarray(batch.codes[:, field])
-            for order, columns in ((1, self.shares[field]), (2, self.transitions[field])):
-                shares = torch.from_numpy(root_shares(codes, size, order, columns, batch.offsets))
-                blocks.append(Block(shares, weight, standardise=False))
-            if self.groups[field]:
-                within = describe(values, codes, self.groups[field], batch.offsets)[:, :PRESENT]
-                blocks.append(Block(torch.from_numpy(within).flatten(1), weight))
+        values, lately = np.ascontiguousarray(batch.numbers[:, : layout.values]), []
+        fades = 0.5 ** (PHASES / np.maximum(batch.lengths, 1))
+        for field, groups in enumerate(self.groups):
+            weight = (1.0 if field in self.telling else DICE) / len(self.telling) ** 0.5
+            blocks.append(Block(self.root_shares(batch, field, 1), weight, evenness=0.5))
+            blocks.append(Block(self.root_shares(batch, field, 2), 0.8 * weight, evenness=0.5))
+            if groups:
+                grouped = values, np.ascontiguousarray(batch.codes[:, field]), groups, batch.offsets
+                within, recent = describe(*grouped), pooling.recent_means(*grouped, fades)[:, None]
+                blocks.append(Block(_rows(within[:, :PRESENT]), weight))
+                # A value far from the usual matters on either side, which no linear map can say.
+                unusual = np.abs(recent), np.abs(within[:, [MEAN, LAST]])
+                lately.append(Block(_rows(np.concatenate([recent, *unusual], 1)), 0.8 * weight))
+        if not layout.series:
+            blocks += [*lately, Block(_rows(self._recent(batch, single, fades)), 1.0)]
         return blocks, summary
 
-    def _summary(self, stats: Tensor, lengths: Tensor) -> dict[str, Tensor]:
+    def _recent(self, batch: Ragged, single: np.ndarray, fades: np.ndarray) -> np.ndarray:
+        layout, rates = self.layout, [np.full_like(fades, 0.5 ** (1 / x)) for x in HALF_LIVES]
+        grouped = np.ascontiguousarray(batch.numbers[:, : layout.decoded]), single, 1, batch.offsets
+        recent = np.concatenate([pooling.recent_means(*grouped, x) for x in (*rates, fades)], 1)
+        if "age" not in layout.clock:
+            return recent
+        ages, fresh = (
+            np.ascontiguousarray(batch.numbers[:, layout.values + layout.clock.index(name)])
+            for name in ("age", "fresh")
+        )
+        return np.concatenate([recent, pooling.recent_counts(ages, fresh, batch.offsets)], 2)
+
+    def _summary(self, stats: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
         """A number field's columns are named with its index in braces, for `str.format`."""
         clock = {
             name: stats[:, :, self.layout.values + i] for i, name in enumerate(self.layout.clock)
         }
-        summary = {"count": lengths.log1p()}
+        summary = {"count": np.log1p(lengths)}
         if "age" in clock:
-            summary["recency"] = clock["age"][:, LAST].nan_to_num(OLDEST)
+            summary["recency"] = np.where(lengths > 0, clock["age"][:, LAST], np.float32(OLDEST))
         if clock:
-            summary["moments"] = (clock["fresh"][:, MEAN].nan_to_num(0.0) * lengths).log1p()
+            summary["moments"] = np.log1p(np.fmax(clock["fresh"][:, MEAN] * lengths, 0))
             summary["span"] = clock["elapsed"][:, LAST]
         if "age" in clock:
             summary["tenure"] = clock["age"][:, FIRST]

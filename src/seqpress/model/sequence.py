@@ -10,14 +10,16 @@ from torch import Tensor, nn
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.kernels.interpolation import resample
 from seqpress.model.architecture import Architecture
-from seqpress.model.bottleneck import Block, Bottleneck, Features
+from seqpress.model.bottleneck import Bottleneck
 from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
+from seqpress.model.features import Block, Features
 from seqpress.model.filters import FilterBank, complete
 from seqpress.model.layers import Affine, device_of
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
+EVENT_STATES, SERIES_STATES = 1.3, 0.4  # the pooled states' weight among the blocks
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
 CHUNK_EVENTS, CHUNK_SEQUENCES = 2**18, 1024
 
@@ -42,6 +44,9 @@ class SequenceModel(nn.Module):
         self.bridge = nn.Linear(shape.dim, self.decoder.context)
         self.to_length = Affine(shape.dim, 1)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
+        # A whole vector is wide enough to give most oddities back, and its common part is not.
+        self.common = Affine(shape.dim, shape.dim)
+        self.common.weight.fill_diagonal_(1.0)
         self._add_profile()
         self.grid = 0
         if layout.series and shape.profile:
@@ -67,16 +72,19 @@ class SequenceModel(nn.Module):
     def _add_profile(self) -> None:
         self.profile = Profile(self.layout) if self.shape.profile else None
 
-    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, Tensor]]:
+    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, np.ndarray]]:
         """The pooled states and the profile as weighted blocks, and the summary's candidates."""
         blocks, summary = self.profile(batch) if self.profile else ([], {})
-        return [Block(pooled, 0.3 if self.layout.series else 1.0), *blocks], summary
+        return [
+            Block(pooled, SERIES_STATES if self.layout.series else EVENT_STATES),
+            *blocks,
+        ], summary
 
     @torch.no_grad()
     def features(self, batch: Ragged) -> tuple[Features, Tensor]:
         """What the bottleneck reads, and the encoder's output."""
         responses = self.bank(batch, pool=self.shape.profile) if self.bank else None
-        output = self.encoder(batch, responses)
+        output = self.encoder(batch, responses).pooled
         blocks, summary = self._describe(batch, self.encoder.pooled(output).cpu())
         if self.bank and responses and self.shape.profile:
             shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
@@ -93,7 +101,7 @@ class SequenceModel(nn.Module):
         features, output = self.features(batch)
         if self.bottleneck is None:
             return self.final_cell(output)
-        return self.bottleneck(features.table())
+        return self.bottleneck(features)
 
     def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
         # One array from the start: small results left between large temporaries fragment the heap.
@@ -137,12 +145,30 @@ class SequenceModel(nn.Module):
         out.numbers[:, : self.layout.values] += self._outline(vectors, lengths)
         return out
 
+    def _told(self, batch: Ragged, vectors: Tensor) -> tuple[Ragged, Tensor, Tensor]:
+        """The events to decode from these vectors, the decoder's states, and each field's loss."""
+        decoder, unread = self.decoder, self.shape.decoder_dropout == 1
+        target = decoder.whole(self.remainder(batch, vectors))
+        states = decoder.states(self.context(vectors), target, unread, decoder.reads_numbers)
+        return target.events, states, decoder.heads.loss(states, target.events, None).cpu()
+
+    @torch.no_grad()
+    def mean_loss(self, batch: Ragged, vectors: Tensor) -> float:
+        parts = [self._told(batch.take(x), vectors[x])[2].sum(1) for x in passes(batch.lengths)]
+        return torch.cat(parts).mean().item()
+
     @torch.no_grad()
     def strangeness(self, batch: Ragged) -> np.ndarray:
-        """Each sequence's mean loss per event, decoded from its own vector."""
-        vectors = self.encode(batch)
-        target = self.decoder.whole(self.remainder(batch, vectors))
-        unread = self.shape.decoder_dropout == 1
-        loss = self.decoder.loss(self.context(vectors), target, unread, self.decoder.reads_numbers)
-        totals = np.bincount(target.events.owners, loss.cpu().numpy(), len(batch))
-        return (totals / np.maximum(target.events.lengths, 1)).astype(np.float32)
+        """Each sequence's mean loss per event, decoded from the common part of its vector."""
+        events, _, losses = self._told(batch, self.common(self.encode(batch)))
+        totals = np.bincount(events.owners, losses.sum(1).numpy(), len(batch))
+        return (totals / np.maximum(events.lengths, 1)).astype(np.float32)
+
+    @torch.no_grad()
+    def surprises(self, batch: Ragged) -> tuple[Ragged, np.ndarray]:
+        """What `strangeness` expected, and by how much each loss exceeds its field's usual one."""
+        vectors, heads = self.common(self.encode(batch)), self.decoder.heads
+        events, states, losses = self._told(batch, vectors)
+        codes, _, numbers = heads.predict(states)
+        numbers[:, : self.layout.values] += self._outline(vectors, batch.lengths)
+        return Ragged(codes, numbers, events.offsets), (losses - heads.usual_losses()).numpy()

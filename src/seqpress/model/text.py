@@ -1,5 +1,6 @@
 """The sequence model as it serves text: one token table, a bag of words, and an end symbol."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 from seqpress.model import noise
 from seqpress.model.architecture import Architecture
 from seqpress.model.bag import WIDTH, Bag, weighted_sum
-from seqpress.model.bottleneck import Block
-from seqpress.model.fitting import SOLVED_SEQUENCES, Fitting
+from seqpress.model.features import Block
+from seqpress.model.fitting import DECODED_STEPS, SOLVED_SEQUENCES, Fitting
 from seqpress.model.sequence import SequenceModel
 from seqpress.model.topics import Topics
 from seqpress.model.training import Loss
@@ -62,16 +63,17 @@ class TextModel(SequenceModel):
         mean = weighted_sum(self.table, batch.codes[:, 0], batch.offsets, self.bag.rarity.sqrt())
         return torch.cat([self.bag(batch), mean * MEAN_WEIGHT], 1)
 
-    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, Tensor]]:
+    def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, np.ndarray]]:
         content = self.content(batch)
-        blocks = [Block(pooled, 1.0), Block(content, 1.0, standardise=False)]
+        blocks = [Block(pooled, 1.0), Block(content, 1.0, evenness=0)]
         if self.topics:
-            blocks.append(Block(self.topics(content), TOPIC_WEIGHT, standardise=False))
-        return blocks, {"count": torch.from_numpy(batch.lengths).float().log1p()}
+            blocks.append(Block(self.topics(content), TOPIC_WEIGHT, evenness=0))
+        return blocks, {"count": np.log1p(batch.lengths, dtype=np.float32)}
 
 
 class TextFitting(Fitting):
-    ENCODER_SHARE = 0.35
+    ENCODER_SHARE, CROPPED, RETOLD_STEPS, BREADTH = 0.35, 3, DECODED_STEPS, 0.0
+    VALIDATED_CODES = sys.maxsize
     model: TextModel
 
     @torch.no_grad()

@@ -1,0 +1,173 @@
+"""Did the model learn anything? Score its vectors beside what one would use without it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from seqpress.analysis.inputs import open_study, study_labels
+from seqpress.analysis.probes import Task, assign_folds, cross_validate, standardised, task_for
+from seqpress.data import flat
+from seqpress.data.aggregates import Aggregates, flat_aggregates
+from seqpress.data.labels import Labels, refuse_as_field
+from seqpress.data.matching import key_names, match
+from seqpress.data.readers import open_table
+from seqpress.data.roles import Roles
+from seqpress.data.table import plain_name, silent
+from seqpress.errors import SeqpressError
+from seqpress.estimators import parameters
+from seqpress.estimators.study import Study
+
+SCORED = 20_000  # the most entities
+CHANCE_COPIES = 30  # among fewer entities, a column may equal the label by chance
+VECTORS, AGGREGATES, BOTH, UNTRAINED = "vectors", "aggregates", "vectors + aggregates", "untrained"
+YOURS, ADDED = "your features", "your features + vectors"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`scores` has the columns features, model, score and spread (the deviation over folds)."""
+
+    scores: pl.DataFrame
+    metric: str
+    heading: str
+    verdict: str
+
+    def __repr__(self) -> str:
+        lines = [self.heading, "", f"{'':24}{'linear':>16}{'trees':>16}"]
+        for (name,), rows in self.scores.group_by("features", maintain_order=True):
+            cells = (f"{score:.3f} ± {spread:.3f}" for _, _, score, spread in rows.rows())
+            lines.append(f"{name:24}" + "".join(f"{cell:>16}" for cell in cells))
+        return "\n".join([*lines, "", self.verdict])
+
+
+def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.ndarray:
+    model, keys = study.model, study.keys
+    table = open_table(given, replace(model._dialect, header=None), model._log)
+    table = table or open_table(pl.DataFrame(np.asarray(given), orient="row"))
+    assert table
+    table = table.aligned([] if keys is None else keys.columns)
+    table.require(shared := key_names(table, keys))
+    unwanted = {plain_name(name) for name in (*shared, *table.incidental, label)}
+    if not (names := [name for name in table.schema if plain_name(name) not in unwanted]):
+        raise SeqpressError(f"There is no feature in {table.name}, only keys and the label.")
+    matched = match(table, names, keys, len(study))
+    if absent := matched.rows.gather(rows).null_count():
+        model._log(f"{absent:,} of {len(rows):,} entities have no row in {table.name}.")
+    columns = matched.columns.hstack([matched.rows])[rows]
+    found, sorting, order = flat.examine(
+        replace(table, frame=columns.lazy()), Roles(None, [], None, None, [], [], [])
+    )
+    fitted = flat.Columns.fit(found, sorting, order, "standard", is_table=True)
+    codes, _ = fitted.encode(found, silent)
+    return flat_aggregates(fitted.categories, codes, fitted.numbers, found.numbers).values
+
+
+def _refuse_copies(aggregates: Aggregates, labels: Labels) -> None:
+    """A field may be the label under another name."""
+    _, truth = np.unique(labels.values, return_inverse=True)
+    for name, column in zip(aggregates.names, aggregates.values.T, strict=True):
+        _, ranks = np.unique(column, return_inverse=True)
+        copied = (ranks == truth).all() or (ranks == truth.max() - truth).all()
+        if copied and len(truth) >= CHANCE_COPIES and not np.isnan(column).any():
+            raise SeqpressError(
+                f'The label is a copy of "{name}", so the vectors hold the answer. '
+                "Fit a model that keeps that field out, with label= or ignore= (--label, --ignore)."
+            )
+
+
+def _lead(ours: np.ndarray, theirs: np.ndarray | float) -> int:
+    """1 or -1 where the folds agree on a difference, and else 0."""
+    lead = ours - theirs
+    noise = stats.t.ppf(0.975, len(lead) - 1) * lead.std(ddof=1) / len(lead) ** 0.5
+    return int(np.sign(lead.mean())) if abs(lead.mean()) > max(noise, 0.0005) else 0
+
+
+def _verdict(task: Task, scores: dict[str, dict[str, np.ndarray]]) -> str:
+    best = {name: max(each.values(), key=np.mean) for name, each in scores.items()}
+    ours, theirs = best[VECTORS], best[AGGREGATES]
+    if _lead(ours, task.chance) < 1:
+        return (
+            f"The vectors do not predict this label: {task.metric} {ours.mean():.3f}, where chance "
+            f"gives {task.chance:.3f} and aggregates {theirs.mean():.3f}."
+        )
+
+    def gain(subject: str, more: str, less: str) -> str:
+        size = abs(best[more].mean() - best[less].mean())
+        effect = ["adds nothing clear", f"adds {size:.3f}", f"costs {size:.3f}"]
+        return f"{subject} {effect[_lead(best[more], best[less])]}"
+
+    verb = ["are level with", "beat", "trail"][_lead(ours, theirs)]
+    figures = f"{ours.mean():.3f} against {theirs.mean():.3f}"
+    parts = [
+        f"The vectors {verb} aggregates ({task.metric} {figures})",
+        gain("training", VECTORS, UNTRAINED),
+        gain("joining them to your features", ADDED, YOURS)
+        if YOURS in best
+        else gain("joining them to aggregates", BOTH, AGGREGATES),
+    ]
+    return "; ".join(parts) + "."
+
+
+def _scored_rows(study: Study, labels: Labels) -> tuple[np.ndarray, str]:
+    """Labelled entities whose labels the model never saw, and a remark on the others."""
+    seen = study.saw_label() & labels.known
+    usable = labels.known & ~seen
+    if not usable.any():
+        raise SeqpressError(
+            "The model trained on the labels of all these entities, so any score would be "
+            "inflated. Evaluate it on other entities."
+        )
+    rows = study.sample_rows(SCORED, usable)
+    remark = f"{len(rows):,} of {len(study):,} entities"
+    return rows, remark + (
+        f", without {seen.sum():,} whose labels the model saw" if seen.any() else ""
+    )
+
+
+def evaluate(
+    model: Any, X: Any, labels: Any = None, *, label: str | None = None, label_kind: str = "auto",
+    features: Any = None, folds: int = 5, random_state: int = 0, **cutoffs: Any,
+) -> Evaluation:  # fmt: skip
+    """Cross-validate a linear and a tree model on the vectors, and on their rivals.
+
+    `labels` and `features` are keyed by id. Without `labels`, the label is a column of `X`.
+    `cutoffs` are the `as_of`, `lookback` and `lengths` of `transform`.
+    """
+    parameters.check({"folds": folds, "label_kind": label_kind, "random_state": random_state})
+    study = open_study(model, X, cutoffs)
+    if (truth := study_labels(study, X, labels, label, label_kind)) is None:
+        raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
+    refuse_as_field(truth.name, study.fields)
+    rows, remark = _scored_rows(study, truth)
+    chosen, truth = study.take(rows), truth.take(rows)
+    assigned = assign_folds(study.named_keys[rows], truth, folds, random_state)
+    if any(len(np.unique(truth.values[assigned == fold])) < 2 for fold in range(folds)):
+        raise SeqpressError(
+            f"{remark} are too few, or too few of them differ in the label, for {folds} folds "
+            "that each hold two of its values."
+        )
+
+    aggregates = chosen.aggregates()
+    _refuse_copies(aggregates, truth)
+    own = None if features is None else _own_features(features, study, rows, truth.name)
+    sets = {VECTORS: standardised(chosen.vectors()), AGGREGATES: standardised(aggregates.values)}
+    sets |= {BOTH: np.hstack(list(sets.values())), UNTRAINED: standardised(chosen.untrained())}
+    if own is not None:
+        sets[YOURS] = standardised(own)
+        sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])
+    task = task_for(truth, random_state)
+    scores = {name: cross_validate(task, x, truth.values, assigned) for name, x in sets.items()}
+    table = [
+        (name, probe, x.mean(), x.std(ddof=1))
+        for name, each in scores.items()
+        for probe, x in each.items()
+    ]
+    return Evaluation(
+        pl.DataFrame(table, ["features", "model", "score", "spread"], orient="row"),
+        task.metric,
+        f"{task.metric[0].upper()}{task.metric[1:]} for {truth} over {folds} folds, on {remark}:",
+        _verdict(task, scores),
+    )

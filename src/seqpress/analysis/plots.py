@@ -1,0 +1,134 @@
+"""Matplotlib pictures of a model and its results. Each draws on `ax`, or on a new figure."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from sklearn.utils.validation import check_is_fitted
+
+from seqpress.analysis.inputs import open_study
+from seqpress.analysis.maps import MAPPED, groups_of, map_of
+from seqpress.analysis.neighbours import rows_of
+from seqpress.data.labels import read_labels
+from seqpress.data.matching import POSITION
+from seqpress.data.roles import check_names
+from seqpress.data.table import Dialect, silent
+from seqpress.data.vectors import read_vectors
+from seqpress.estimators.study import Cells, as_words
+
+HAN_FONTS = "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei"
+WRITTEN = 30  # the most categories or tokens that are spelled out on an axis
+
+
+@cache
+def _han_fonts() -> list[str]:
+    return [name for name in HAN_FONTS if name in font_manager.get_font_names()]
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _verbatim(ax: Axes) -> Axes:
+    """The user's text is no formula, and may be Chinese."""
+    ax.get_xticklabels(), ax.get_yticklabels()  # which makes them
+    for text in ax.findobj(Text):
+        text.set(parse_math=False, family=[*rcParams["font.family"], *_han_fonts()])
+    return ax
+
+
+def plot_history(model: Any, ax: Axes | None = None) -> Axes:
+    """The training and validation losses, one stage after another."""
+    check_is_fitted(model)
+    ax, start, history = _axes(ax), 0, pl.DataFrame(model.history_)
+    for index, ((stage,), records) in enumerate(history.group_by("stage", maintain_order=True)):
+        steps = records["step"].to_numpy() + start
+        for name, style in (("train", "-"), ("validation", ".--")):
+            losses = records[f"{name}_loss"].cast(pl.Float64)
+            ax.plot(steps, losses, style, color=f"C{index}", label=f"{stage}, {name}")
+        start = steps[-1]
+    ax.set(xlabel="step", ylabel="loss")
+    ax.legend()
+    return ax
+
+
+def plot_vectors(vectors: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
+    """A map of what `transform` gave, coloured by `labels` (keyed by id) or else by cluster."""
+    keys, values = read_vectors(vectors)
+    if labels is not None:
+        ids = None if keys.columns == [POSITION] else keys
+        labels = read_labels(labels, ids, len(keys), None, "auto", Dialect(), silent)
+    rows = np.random.default_rng(0).permutation(len(keys))[:MAPPED]
+    chart, ax = map_of(values[rows]), _axes(ax)
+    x, y = chart.points.T
+    style: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0}
+    if labels and labels.classes is None:
+        dots = ax.scatter(x, y, c=labels.values[rows], **style)
+        ax.figure.colorbar(dots, ax=ax).set_label(labels.name, parse_math=False)
+    else:
+        groups = groups_of(chart.clusters, labels, rows)
+        handles = [ax.scatter(x[members], y[members], **style) for members in groups.values()]
+        ax.legend(handles, list(groups), markerscale=2)
+    ax.set(xlabel="component 1", ylabel="component 2")
+    return _verbatim(ax)
+
+
+def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
+    """What to draw: a field over the steps, a row's numbers side by side, or a text's words."""
+    names = [column.name for column in cells.values]
+    check_names([field] if field else [], names, "field")
+    numeric = [i for i, column in enumerate(cells.values) if column.dtype.is_numeric()]
+    if not cells.places.width and numeric and not field:
+        given, decoded = (
+            pl.Series([x[i][0] for i in numeric], dtype=pl.Float64)
+            for x in (cells.values, cells.expected)
+        )
+        return "value", given, decoded
+    index = names.index(field) if field else [*numeric, 0][0]
+    given, decoded = cells.values[index], cells.expected[index]
+    if not cells.places.width and not numeric:
+        given, decoded = (
+            x.str.split(" ").explode() for x in (given.cast(pl.String), decoded.cast(pl.String))
+        )
+    return names[index], given, decoded
+
+
+def plot_reconstruction(
+    model: Any, X: Any, entity: Any = None, field: str | None = None, ax: Axes | None = None,
+    **cutoffs: Any,
+) -> Axes:  # fmt: skip
+    """One entity beside its decoding. `entity` is its id or position; by default the first."""
+    study = open_study(model, X, cutoffs)
+    row = (
+        np.flatnonzero(rows_of(study.named_keys, entity))[-1:]
+        if entity is not None
+        else np.arange(1)
+    )
+    cells = study.take(row).reconstructions()
+    (name, given, decoded), ax = _lines(cells, field), _axes(ax)
+    styles = ".-", ".--"
+    if not (given.dtype.is_numeric() and decoded.dtype.is_numeric()):
+        words, styles = [as_words(x).fill_null("(missing)") for x in (given, decoded)], ("o", "x")
+        kinds = pl.concat(words).unique(maintain_order=True)
+        given, decoded = (x.cast(pl.Enum(kinds)).to_physical() for x in words)
+        written = kinds.to_list() if len(kinds) <= WRITTEN else []
+        ax.set_yticks(range(len(written)), written)
+    for values, style, label in zip(
+        (given, decoded), styles, ("original", "reconstructed"), strict=True
+    ):
+        ax.plot(values.cast(pl.Float64).to_numpy(), style, label=label)
+    ax.set(
+        title=study.captions[int(row[0])][:80],
+        xlabel="step" if cells.places.width else "",
+        ylabel=name,
+    )
+    ax.legend()
+    return _verbatim(ax)

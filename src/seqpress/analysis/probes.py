@@ -1,0 +1,87 @@
+"""The two models that score a set of features, and the folds that they are scored on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from sklearn import ensemble, linear_model, metrics
+
+from seqpress.data.cells import stable_hash
+from seqpress.data.labels import Labels
+
+PENALTIES = np.logspace(-2, 6, 17)
+BOOSTING = {
+    "max_iter": 80,
+    "learning_rate": 0.08,
+    "max_leaf_nodes": 15,
+    "max_bins": 63,
+    "max_features": 0.3,
+    "early_stopping": False,
+}
+
+
+class Task(NamedTuple):
+    metric: str
+    chance: float
+    probes: dict[str, Any]
+    score: Callable[[Any, np.ndarray, np.ndarray], float]
+
+
+def _auc(probe: Any, x: np.ndarray, y: np.ndarray) -> float:
+    return metrics.roc_auc_score(y, probe.decision_function(x))
+
+
+def _own_score(probe: Any, x: np.ndarray, y: np.ndarray) -> float:
+    return probe.score(x, y)
+
+
+def task_for(labels: Labels, seed: int) -> Task:
+    if labels.classes is None:
+        trees = ensemble.HistGradientBoostingRegressor(**BOOSTING, random_state=seed)
+        return Task(
+            "R²", 0.0, {"linear": linear_model.RidgeCV(PENALTIES), "trees": trees}, _own_score
+        )
+    linear, counts = (
+        linear_model.RidgeClassifierCV(PENALTIES),
+        np.unique(labels.values, return_counts=True)[1],
+    )
+    if len(counts) == 2:
+        trees = ensemble.HistGradientBoostingClassifier(**BOOSTING, random_state=seed)
+        return Task("AUC", 0.5, {"linear": linear, "trees": trees}, _auc)
+    # Boosting grows its trees anew for every class.
+    trees = ensemble.ExtraTreesClassifier(min_samples_leaf=2, n_jobs=-1, random_state=seed)
+    return Task(
+        "accuracy", counts.max() / counts.sum(), {"linear": linear, "trees": trees}, _own_score
+    )
+
+
+def assign_folds(keys: pl.DataFrame, labels: Labels, count: int, seed: int) -> np.ndarray:
+    """Each row's fold. Classes are spread evenly, and no id is in two folds."""
+    ids = keys.to_series()
+    if ids.name == "window_end" or ids.n_unique() == 1:  # neighbouring windows share their rows
+        return np.arange(len(ids)) * count // len(ids)
+    _, firsts, owners = np.unique(stable_hash(ids), return_index=True, return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(firsts))
+    order = order[np.argsort(labels.values[firsts][order], kind="stable")]
+    return (order.argsort() % count)[owners]
+
+
+def standardised(features: np.ndarray) -> np.ndarray:
+    """With gaps at the mean, and wild values cut off. No label has a say in this."""
+    x = np.ma.masked_invalid(features.astype(np.float64))
+    x = ((x - x.mean(0)) / x.std(0)).filled(0.0)
+    return x.clip(-6, 6).astype(np.float32)
+
+
+def cross_validate(
+    task: Task, x: np.ndarray, y: np.ndarray, folds: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each probe's score on each fold."""
+    tests = [folds == fold for fold in range(folds.max() + 1)]
+    return {
+        name: np.array(
+            [task.score(probe.fit(x[~test], y[~test]), x[test], y[test]) for test in tests]
+        )
+        for name, probe in task.probes.items()
+    }

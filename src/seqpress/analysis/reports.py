@@ -1,0 +1,234 @@
+"""One page that shows what a model has learned."""
+
+import os
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+from plotly import graph_objects as go
+from plotly.colors import qualitative
+
+from seqpress.analysis import health
+from seqpress.analysis.inputs import open_study, study_labels
+from seqpress.analysis.maps import MAPPED, Map, groups_of, map_of, traits_of
+from seqpress.analysis.page import Html, chart, document, grid, plain, table, tag
+from seqpress.analysis.tables import strangest
+from seqpress.data.labels import Labels
+from seqpress.estimators import parameters
+from seqpress.estimators.study import Cells, Study, as_words
+from seqpress.storage import replacing
+
+CHECKED, EXAMPLES, STRANGEST = 1000, 4, 10  # entities
+DRAWN_STEPS, LISTED, LISTED_FIELDS, LISTED_COLUMNS = 1000, 10, 6, 200
+CAPTION = 60  # characters on hover
+COLOURS = qualitative.D3
+
+
+def _health(whole: Study, sample: Study, vectors: np.ndarray) -> Html:
+    rows = np.arange(len(sample))[:: -(-len(sample) // CHECKED)]
+    marks = tag("span", "look", style="failed"), tag("span", "fine", style="passed")
+    found = health.checks(whole, sample.take(rows), vectors[rows])
+    return table(
+        ["Check", "", "Finding"],
+        [(x.name, marks[bool(x.passed)], tag("span", x.finding)) for x in found],
+    )
+
+
+def _losses(history: list[dict[str, Any]]) -> Html:
+    def card(records: pl.DataFrame) -> Html:
+        records = records.gather_every(-(-len(records) // DRAWN_STEPS))
+        traces = [
+            go.Scatter(
+                x=records["step"].to_list(),
+                y=records[f"{name}_loss"].to_list(),
+                name=name,
+                mode="lines+markers",
+            )
+            for name in ("train", "validation")
+        ]
+        return chart(traces, 260, "step", "loss")
+
+    stages = pl.DataFrame(history).group_by("stage", maintain_order=True)
+    return grid((stage, card(records)) for (stage,), records in stages)
+
+
+def _map(found: Map, captions: pl.Series, labels: Labels | None, rows: np.ndarray) -> Html:
+    hover = np.array([plain(x[:CAPTION]) for x in captions], object)
+
+    def dots(members: Any, name: str, **marker: Any) -> Any:
+        x, y = found.points[members].T.astype(np.float32)
+        return go.Scatter(
+            x=x, y=y, mode="markers", name=plain(name), hovertext=list(hover[members]),
+            hoverinfo="text+name", marker={"size": 6, "opacity": 0.7, **marker},
+        )  # fmt: skip
+
+    def by_group(of: Labels | None) -> list[Any]:
+        groups = groups_of(found.clusters, of, rows).items()
+        return [dots(members, name, color=COLOURS[i]) for i, (name, members) in enumerate(groups)]
+
+    views = {"By cluster": by_group(None)}
+    if labels and labels.classes is None:
+        known = labels.known[rows]
+        values = labels.values[rows][known]
+        low, high = np.percentile(values, [2, 98]) if len(values) else (0, 1)
+        scale = {
+            "color": values,
+            "cmin": low,
+            "cmax": high,
+            "colorscale": "Viridis",
+            "showscale": True,
+        }
+        views = {"By label": [dots(known, labels.name, **scale)]} | views
+    elif labels:
+        views = {"By label": by_group(labels)} | views
+    owners = [name for name, traces in views.items() for _ in traces]
+    traces = [x.update(visible=name == owners[0]) for name, own in views.items() for x in own]
+    buttons = [
+        {"label": name, "method": "restyle", "args": [{"visible": [x == name for x in owners]}]}
+        for name in views
+    ]
+    menus = [
+        {
+            "type": "buttons",
+            "direction": "right",
+            "buttons": buttons,
+            "x": 0,
+            "xanchor": "left",
+            "y": 1.08,
+        }
+    ]
+    return chart(
+        traces,
+        560,
+        "component 1",
+        "component 2",
+        updatemenus=menus * bool(labels),
+        hovermode="closest",
+    )
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray) -> Html:
+    features = sample.traits()
+
+    def card(name: str, members: np.ndarray) -> tuple[str, Html]:
+        title = f"{name.capitalize()}: {members.mean():.0%}"
+        values = labels.values[rows][members & labels.known[rows]] if labels else np.zeros(0)
+        if labels and labels.classes and len(values):
+            counts = np.bincount(values.astype(int))
+            commonest, share = labels.classes[counts.argmax()], counts.max() / len(values)
+            title += f"; {labels.name} is {commonest} in {share:.0%}"
+        elif labels and len(values):
+            title += f"; the median of {labels.name} is {_number(np.median(values))}"
+        lines = [
+            (x.name, *(f"{v:.1%}" if x.name.startswith("share") else _number(v) for v in x[1:]))
+            for x in ([] if members.all() else traits_of(members, features))
+        ]
+        return title, table(["", "Here", "Elsewhere"], lines) if lines else tag(
+            "p", "Nothing stands out."
+        )
+
+    return grid(card(*group) for group in groups_of(found.clusters, None, rows).items())
+
+
+def _beside_its_decoding(cells: Cells) -> Html:
+    """A chart of the most varied number over the steps, then the first values of each field."""
+    pairs, parts = list(zip(cells.values, cells.expected, strict=True)), []
+    if not cells.places.width:
+        lines = [(x.name, as_words(x)[0], as_words(y)[0]) for x, y in pairs[: 2 * LISTED]]
+        return table(["", "Original", "Reconstructed"], lines)
+    numbers = [pair for pair in pairs if pair[0].dtype.is_numeric() and pair[1].dtype.is_float()]
+    if drawn := max(numbers, key=lambda pair: pair[0].n_unique(), default=None):
+        names = "original", "reconstructed"
+        traces = [
+            go.Scatter(y=x.head(DRAWN_STEPS).cast(pl.Float32).to_numpy(), name=name)
+            for x, name in zip(drawn, names, strict=True)
+        ]
+        parts.append(chart(traces, 220, "step", drawn[0].name))
+    if listed := [pair for pair in pairs if pair is not drawn and pair[0].name != "gap"][
+        :LISTED_FIELDS
+    ]:
+        arrows = [
+            [
+                f"{a or '(missing)'} → {b or '(missing)'}"
+                for a, b in zip(*(as_words(x.head(LISTED // 2)) for x in pair), strict=True)
+            ]
+            for pair in listed
+        ]
+        parts.append(table([x.name for x, _ in listed], zip(*arrows, strict=True)))
+    return tag("div", *parts)
+
+
+def _strangest(study: Study) -> Html:
+    found, width = strangest(study, STRANGEST, causes=3), study.named_keys.width + 1
+    words = pl.DataFrame(as_words(x) for x in found[:, :-1])
+    shares = [None if x is None else f"{x:.0%}" for x in found[:, -1]]
+    lines = []
+    for _, own in groupby(zip(words.rows(), shares, strict=True), lambda line: line[0][:width]):
+        lines += [
+            (*(row[:width] if i == 0 else [None] * width), *row[width:], share)
+            for i, (row, share) in enumerate(own)
+        ]
+    return table(found.columns, lines)
+
+
+def _columns(study: Study) -> Html:
+    states = sorted(study.columns(), key=lambda x: -x.missing - (x.unseen or 0))[:LISTED_COLUMNS]
+    lines = [
+        (x.name, f"{x.missing:.1%}", None if x.unseen is None else f"{x.unseen:.1%}")
+        for x in states
+    ]
+    described = (
+        Html(plain(line) + "\n") for line in study.model.describe().splitlines()[:LISTED_COLUMNS]
+    )
+    return tag("div", tag("pre", *described), table(["Field", "Missing", "Unseen"], lines))
+
+
+def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, Html]]:
+    rows = study.sample_rows(MAPPED)
+    sample, hover = study.take(rows), study.captions.gather(rows)
+    found = map_of(vectors := sample.vectors())
+    yield "Health", "", _health(study, sample, vectors)
+    shown = f"{len(rows):,} of {len(study):,} entities" + (
+        f", with the label {labels}" if labels else ""
+    )
+    yield (
+        "Map",
+        f"{shown}, on the first two principal components of their clusters' centres.",
+        _map(found, hover, labels, rows),
+    )
+    yield "Clusters", "What sets each apart.", _clusters(found, sample, labels, rows)
+    examples = np.unique(np.linspace(0, len(rows) - 1, EXAMPLES).astype(int))
+    cards = (
+        (
+            f"{study.named_keys.columns[0]} {hover[int(i)]}",
+            _beside_its_decoding(sample.take(np.array([i])).reconstructions()),
+        )
+        for i in examples
+    )
+    yield (
+        "Reconstructions",
+        "The original, then what is decoded from its vector alone.",
+        grid(cards),
+    )
+    yield "The strangest", "Each with the values that add most to its score.", _strangest(study)
+    yield "Columns", "As the model understands them.", _columns(study)
+    yield "Training", "", _losses(study.model.history_)
+
+
+def report(
+    model: Any, X: Any, path: str | os.PathLike[str], labels: Any = None, *,
+    label: str | None = None, label_kind: str = "auto", **cutoffs: Any,
+) -> None:  # fmt: skip
+    """Write one self-contained HTML page. Labels, as `evaluate` takes them, colour its map."""
+    parameters.check({"label_kind": label_kind})
+    study = open_study(model, X, cutoffs)
+    sections = _sections(study, study_labels(study, X, labels, label, label_kind))
+    body = [tag("section", tag("h2", name), tag("p", lead), part) for name, lead, part in sections]
+    with replacing(path) as file:
+        file.write(document("seqpress report", body).encode())

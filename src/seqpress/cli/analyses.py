@@ -1,0 +1,142 @@
+"""The commands that look into a model and its vectors."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import seqpress
+from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
+from seqpress.cli.settings import READING, cutoffs, with_settings
+
+commands = typer.Typer()
+
+Label = Annotated[str | None, Option(help="The label's column: in --labels, or else in INPUT.")]
+LabelKind = Annotated[str, Option(help="auto, classes or number.")]
+TableFile = Annotated[
+    Path | None, Option("--output", "-o", help="Write .parquet or .csv, in place of printing.")
+]
+Top = Annotated[int, Option(min=1, help="How many entities.")]
+PRINTED = 200  # rows
+
+
+def _show(table: Any, output: Path | None, quiet: bool) -> None:
+    import polars as pl
+
+    if output:
+        seqpress.write_table(table, output)
+        return say(f"Wrote {len(table):,} rows to {output}.", quiet)
+    harmless = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
+    with pl.Config(
+        tbl_rows=PRINTED, tbl_cols=20, tbl_width_chars=200, fmt_str_lengths=80,
+        tbl_formatting="NOTHING", tbl_hide_dataframe_shape=len(table) <= PRINTED,
+        tbl_hide_column_data_types=True,
+    ):  # fmt: skip
+        typer.echo(table.with_columns(harmless))
+
+
+@commands.command()
+@with_settings(READING)
+def evaluate(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    labels: Labels = None,
+    label: Label = None,
+    label_kind: LabelKind = "auto",
+    features: Annotated[Path | None, Option(help="A file of ids and your own features.")] = None,
+    folds: Annotated[int, Option(help="Of the cross-validation.")] = 5,
+    seed: Annotated[int, Option(min=0, help="Seeds the folds and the trees.")] = 0,
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+) -> None:
+    """Score the vectors on your labels, beside plain aggregates and an untrained model."""
+    fitted = opened(model, settings, device, quiet)
+    result = seqpress.evaluate(
+        fitted, inputs, labels, label=label, label_kind=label_kind, features=features, folds=folds,
+        random_state=seed, **cutoffs(fitted, as_of=as_of, lookback=lookback),
+    )  # fmt: skip
+    typer.echo(result)
+
+
+@commands.command()
+@with_settings(READING)
+def report(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    output: Annotated[Path, Option("--output", "-o", help="The page.")] = Path("report.html"),
+    labels: Labels = None,
+    label: Label = None,
+    label_kind: LabelKind = "auto",
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+) -> None:
+    """Write one offline page: a map, clusters, reconstructions, oddities and health checks."""
+    seqpress.check_outputs([*inputs, as_of, model, labels], other=output)
+    fitted = opened(model, settings, device, quiet)
+    arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
+    seqpress.report(fitted, inputs, output, labels, label=label, label_kind=label_kind, **arguments)
+    say(f"Wrote {output}.", quiet)
+
+
+@commands.command()
+@with_settings(READING)
+def anomalies(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    top: Top = 10,
+    causes: Annotated[int, Option(min=0, help="How many values to name for each.")] = 3,
+    output: TableFile = None,
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+) -> None:
+    """List the strangest entities, and the steps and fields that make them so."""
+    seqpress.check_outputs([*inputs, as_of, model], table=output)
+    fitted = opened(model, settings, device, quiet)
+    arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
+    _show(seqpress.anomalies(fitted, inputs, top, causes, **arguments), output, quiet)
+
+
+@commands.command()
+@with_settings(READING)
+def reconstruct(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    output: TableFile = None,
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+) -> None:
+    """Show each value beside its decoding from the vector."""
+    seqpress.check_outputs([*inputs, as_of, model], table=output)
+    fitted = opened(model, settings, device, quiet)
+    arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
+    _show(seqpress.reconstruction_table(fitted, inputs, **arguments), output, quiet)
+
+
+@commands.command()
+def similar(
+    vectors: Annotated[Path, Argument(metavar="VECTORS", help="What transform or embed wrote.")],
+    to: Annotated[str, Option(help="The id to find neighbours for.")],
+    top: Top = 10,
+    output: TableFile = None,
+    quiet: Quiet = False,
+) -> None:
+    """List the entities that are most like one."""
+    seqpress.check_outputs([vectors], table=output)
+    _show(seqpress.similar(vectors, to, top), output, quiet)

@@ -1,0 +1,172 @@
+"""Cut a table that is too large for memory into files of whole entities, in their ids' order."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.data import cutoffs, sampling
+from seqpress.data.cells import as_ids, as_text
+from seqpress.data.matching import within
+from seqpress.data.roles import Request, Roles
+from seqpress.data.selection import Selector
+from seqpress.data.table import ROW, Table, silent, unreadable
+from seqpress.data.times import typed_times
+from seqpress.ragged import chunks
+
+EVENTS, VECTORS = 2_000_000, 50_000  # the most in a part, unless one entity has more
+LARGE = 2 * EVENTS  # rows; a smaller table is read whole
+PART, LENGTH, KNOWN = "\0part", "\0length", "\0known"
+
+
+def _count_by_id(table: Table, id: str) -> pl.DataFrame:
+    return table.stream([id]).group_by(pl.col(id).alias("id")).len().collect(engine="streaming")
+
+
+def census(request: Request, selector: Selector) -> pl.DataFrame:
+    """Each history's keys, its number of events after the cut-off, and whether it has a label."""
+    found = replace(selector, fields=[], log=silent)(request)
+    histories, label = found.histories, next(iter(selector.carried), None)
+    known = within(histories, label, found.table).rows.is_not_null() if label else False
+    return histories.keys.with_columns(**{LENGTH: histories.lengths, KNOWN: known})
+
+
+class Partitions:
+    """Each part is a request of its own. The files live as long as this object."""
+
+    def __init__(
+        self, table: Table, counts: pl.DataFrame, columns: list[str], roles: Roles, request: Request
+    ) -> None:
+        assert roles.id
+        self.table, self.id, self.request = table, roles.id, request
+        if moments := cutoffs.as_of_table(request.as_of, table, roles.id):
+            moments = replace(moments, frame=moments.collect([roles.id, *moments.schema]).lazy())
+        self.moments = moments
+        # With an as_of table, its ids are the ones that get vectors.
+        wanted = counts.with_columns(
+            len=pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
+        )
+        if self.moments:
+            wanted = _count_by_id(self.moments, self.id)
+        wanted = wanted.with_columns(as_ids(wanted["id"])).sort("id")
+        self.ids = wanted["id"]
+        places = (
+            as_text(counts["id"])
+            .replace_strict(
+                as_text(self.ids), np.arange(len(wanted)), default=-1, return_dtype=pl.Int64
+            )
+            .to_numpy()
+        )
+        events = np.bincount(places + 1, counts["len"].to_numpy(), len(wanted) + 1)[1:]
+        load = np.maximum(events, wanted["len"].to_numpy() * (EVENTS / VECTORS))
+        self.slices = chunks(load.astype(np.int64), EVENTS, VECTORS)
+        parts = np.searchsorted([x.stop for x in self.slices], places, "right")
+        index = pl.DataFrame({self.id: counts["id"], PART: parts}).filter(places >= 0)
+
+        self._folder = tempfile.TemporaryDirectory(prefix="seqpress-")
+        table.log(
+            f"Dividing {counts['len'].sum():,} rows into {len(self)} parts, in {self._folder.name}."
+        )
+        self._rows = table.stream(columns)
+        self._rows.join(index.lazy(), self.id, nulls_equal=True, maintain_order="left").sink_ipc(
+            pl.PartitionBy(
+                self._folder.name,
+                key={"part": pl.col(PART)},
+                include_key=False,
+                approximate_bytes_per_file=None,
+            ),
+            compression="lz4",
+            record_batch_size=2**14,
+        )
+        if roles.time and not roles.window and not self.moments:
+            self.request = request._replace(end=self._last(roles.time[0]))
+
+    @classmethod
+    def of(cls, request: Request, selector: Selector) -> Self | None:
+        """None for an input that is small, or that has no events to divide by their id."""
+        table, roles = request.data, selector.roles
+        if not (isinstance(table, Table) and table.is_lazy and roles.id):
+            return None
+        table = table.aligned(roles.named + (selector.fields or []))
+        try:
+            if table.frame.select(pl.len()).collect().item() <= LARGE:
+                return None
+            counts = _count_by_id(table, roles.id)
+            if counts["len"].max() == 1 or roles.wide or roles.sequence:
+                return None
+            fields = selector.fields or roles.choose(table.schema.names(), table.incidental)
+            return cls(table, counts, [*roles.keys, *fields, *selector.carried], roles, request)
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(table.name, error) from error
+
+    def __len__(self) -> int:
+        return len(self.slices)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_folder"):
+            self._folder.cleanup()
+
+    def _scan(self, part: int) -> pl.LazyFrame:
+        files = sorted(Path(self._folder.name, f"part={part}").glob("*"))
+        if not files:
+            return pl.LazyFrame(schema=self._rows.collect_schema())
+        return pl.scan_ipc(files, glob=False, hive_partitioning=False).drop(PART, strict=False)
+
+    def _last(self, time: str) -> pl.Series:
+        parts = (self._scan(part).select(time, ROW).collect() for part in range(len(self)))
+        lasts = [typed_times(x[time], x[ROW], self.table).top_k(1) for x in parts if len(x)]
+        return pl.concat([x.to_frame() for x in lasts], how="vertical_relaxed").to_series().top_k(1)
+
+    def _request(self, rows: pl.LazyFrame, ids: pl.Series) -> Request:
+        """Columns that were not kept come back empty, since the roles may name them."""
+        kept, as_of = rows.collect_schema(), self.request.as_of
+        whole = [
+            pl.selectors.by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
+            for x, dtype in self.table.schema.items()
+        ]
+        if self.moments:
+            moments = self.moments.frame.collect()
+            own = as_text(moments[self.id]).is_in(as_text(ids).implode(), nulls_equal=True)
+            as_of = replace(self.moments, frame=moments.filter(own).lazy())
+        return self.request._replace(
+            data=replace(self.table, frame=rows.select(ROW, *whole)), as_of=as_of
+        )
+
+    def __iter__(self) -> Iterator[Request]:
+        for part, own in enumerate(self.slices):
+            yield self._request(self._scan(part), self.ids[own])
+
+    def in_order(self, result: pl.DataFrame) -> pl.DataFrame:
+        """A part's ids may all look like integers where those of the whole table do not."""
+        if result[self.id].dtype == self.ids.dtype:
+            return result
+        return result.with_columns(result[self.id].cast(self.ids.dtype)).sort(
+            self.id, maintain_order=True
+        )
+
+    def sample(
+        self, selector: Selector, labelled: Callable[[pl.DataFrame], np.ndarray] | None
+    ) -> Request:
+        """The rows of just those entities that a fit on the whole table would choose.
+
+        `labelled` tells it from the keys, unless the selector carries a label column.
+        """
+        counted = pl.concat(self.in_order(census(request, selector)) for request in self)
+        known = (
+            counted[KNOWN].to_numpy()
+            if selector.carried
+            else labelled and labelled(counted.drop(LENGTH, KNOWN))
+        )
+        ids = (
+            counted[self.id]
+            .gather(sampling.pick(counted[self.id], counted[LENGTH].to_numpy(), labelled=known))
+            .unique()
+        )
+        self.table.log(f"Chose {len(ids):,} of {len(self.ids):,} entities to fit on.")
+        parts = (self._scan(part).collect() for part in range(len(self)))
+        rows = pl.concat(x.filter(as_text(x[self.id]).is_in(as_text(ids).implode())) for x in parts)
+        return self._request(rows.sort(ROW).lazy(), ids)

@@ -1,0 +1,71 @@
+"""Read vectors back without their model: from a file that seqpress wrote, a frame or an array."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.cells import as_ids
+from seqpress.data.files import suffix
+from seqpress.data.matching import POSITION
+from seqpress.data.numbers import as_numbers
+from seqpress.data.readers import is_path, open_array, open_table
+from seqpress.data.table import ROW, Dialect, Table
+from seqpress.data.writers import ESCAPED, SAW_LABEL, ids_beside
+from seqpress.errors import SeqpressError
+
+FURTHER_KEYS = ("as_of", "window_end")
+
+
+def _keys(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
+    keys = rows.drop(ROW, SAW_LABEL, strict=False)
+    if table.separator:
+        keys = keys.with_columns(pl.col(pl.String).str.replace(ESCAPED, "$1"))
+    return keys.with_columns(as_ids(keys.to_series())) if keys.width else keys
+
+
+def _from_table(table: Table) -> tuple[pl.DataFrame, np.ndarray]:
+    names = [name for name in table.schema if name not in table.incidental]
+    rows = table.collect(names)
+    first, prefix = rows[names[0]], re.sub(r"\d+$", "", names[-1])
+    is_vector = first.dtype.is_float() and first.name.startswith(prefix)
+    numbers = [
+        x for x in (names if is_vector else names[1:]) if x not in (*FURTHER_KEYS, SAW_LABEL)
+    ]
+    if len(numbers) > 1 and not is_vector and rows[numbers[0]].dtype.is_temporal():
+        numbers = numbers[1:]  # an as_of table's moments keep the user's name
+    values = np.array([as_numbers(rows[x], rows[ROW], table) for x in numbers], np.float32)
+    return _keys(rows.drop(numbers), table), values.T
+
+
+def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
+    """The keys, which are positions where there are none, and the (n, dim) numbers."""
+    keys, dialect = pl.DataFrame(), Dialect(header=True)
+    if table := open_table(data := open_array(source), dialect):
+        keys, values = _from_table(table)
+    else:
+        values = np.asarray(data)
+        if (
+            is_path(source)
+            and suffix(source) == ".npy"
+            and (file := ids_beside(Path(source).expanduser())).exists()
+        ):
+            ids = open_table(file, dialect)
+            assert ids
+            keys = _keys(ids.collect(ids.schema), ids)
+    if (
+        values.ndim != 2
+        or 0 in values.shape
+        or values.dtype.kind not in "iuf"
+        or not np.isfinite(values).all()
+    ):
+        raise SeqpressError(
+            f"Expected finite vectors, as transform gives; got shape {values.shape}."
+        )
+    if keys.width and len(keys) != len(values):
+        raise SeqpressError(
+            f"There are {len(values):,} vectors, and {len(keys):,} ids beside them."
+        )
+    return keys if keys.width else pl.DataFrame({POSITION: np.arange(len(values))}), values

@@ -1,0 +1,106 @@
+"""A study of event logs or series."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+
+from seqpress.data import sampling
+from seqpress.data.aggregates import Aggregates, event_aggregates
+from seqpress.data.matching import POSITION
+from seqpress.data.schema import Encoded
+from seqpress.data.selection import NO_ID, Selection
+from seqpress.data.table import silent
+from seqpress.estimators.study import Cells, ColumnState, Study, column_states
+from seqpress.model.sequence import passes
+from seqpress.ragged import Ragged, concatenate
+
+
+@dataclass(frozen=True)
+class SequenceStudy(Study):
+    model: Any
+    found: Selection
+    encoded: Encoded
+
+    def __len__(self) -> int:
+        return len(self.found.histories)
+
+    @property
+    def keys(self) -> pl.DataFrame | None:
+        return self.found.keys
+
+    @property
+    def named_keys(self) -> pl.DataFrame:
+        return self.found.histories.keys.rename({NO_ID: POSITION}, strict=False)
+
+    @property
+    def fields(self) -> list[str]:
+        return self.model.schema_.fields.order
+
+    @property
+    def label(self) -> str | None:
+        return self.model.label or self.found.roles.label
+
+    def take(self, rows: np.ndarray) -> Self:
+        found = self.found._replace(histories=self.found.histories.take(rows))
+        return replace(self, found=found, encoded=self.model.schema_.encode(found, silent))
+
+    def batches(self) -> Iterator[Ragged]:
+        return map(self.encoded.batch, passes(self.found.histories.lengths))
+
+    def vectors(self) -> np.ndarray:
+        return self.model.network_.encode_all(self.batches(), len(self)).numpy()
+
+    def untrained(self) -> np.ndarray:
+        twin = self._blank_twin()
+        twin._learn(self.model.schema_, sampling.sample(self.found)[0])
+        return replace(self, model=twin).vectors()
+
+    def aggregates(self) -> Aggregates:
+        return event_aggregates(self.model.schema_, self.encoded, self.found.table)
+
+    def saw_label(self) -> np.ndarray:
+        seen = self.model.labelled_
+        return np.isin(self.encoded.identities(), seen) if len(seen) else super().saw_label()
+
+    def scores(self) -> np.ndarray:
+        return np.concatenate([self.model.network_.strangeness(x) for x in self.batches()])
+
+    def mean_loss(self, vectors: torch.Tensor) -> float:
+        return self.model.network_.mean_loss(self.encoded.batch(slice(None)), vectors)
+
+    def decoded(self) -> Ragged:
+        network = self.model.network_
+        return concatenate([network.decode(network.encode(x), x.lengths) for x in self.batches()])
+
+    def reconstructions(self) -> Cells:
+        return self._cells(self.decoded())
+
+    def surprises(self) -> tuple[Cells, np.ndarray]:
+        expected, excess = zip(*map(self.model.network_.surprises, self.batches()), strict=True)
+        cells, fields = self._cells(concatenate(list(expected))), self.model.schema_.fields
+        # The network's order is numbers, the gap, then categories.
+        numbers, categories = (
+            [x.name for x in kind] for kind in (fields.numbers, fields.categories)
+        )
+        gap = [None] * (len(cells.values) - len(fields.order))
+        place = {name: i for i, name in enumerate([*numbers, *gap, *categories])}
+        return cells, np.concatenate(excess)[:, [place[name] for name in fields.order + gap]]
+
+    def _cells(self, decoded: Ragged) -> Cells:
+        schema, rows = self.model.schema_, self.encoded.originals()
+        fields, gaps = schema.decode(decoded)
+        values = [schema.fields.typed(rows, field.name, self.found.table) for field in fields]
+        places = [pl.Series("step", decoded.steps)]
+        if schema.clock:
+            places.append(rows[schema.roles.time[0]].alias("time"))
+            values.append(self.encoded.gaps())
+        return Cells(decoded.owners, pl.DataFrame(places), values, fields + gaps)
+
+    def columns(self) -> list[ColumnState]:
+        fields, encoded = self.model.schema_.fields, self.encoded
+        numbers = [field.name for field in fields.numbers]
+        return column_states(fields.categories, encoded.codes, numbers, encoded.values)
