@@ -1,5 +1,7 @@
 """The command line. It calls the public API only, and imports it late so that --help is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -12,6 +14,10 @@ app.add_typer(analyses.commands)
 
 
 def main() -> None:
+    # Importing torch and scikit-learn makes a million lasting objects. Searching them for garbage,
+    # on the way and at the exit, would take a third of a small command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # As an exception, a request to end lets drafts be removed and the best model be saved.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -12,10 +12,12 @@ from numba import prange
 from seqpress.kernels.runtime import parallel
 from seqpress.kernels.simd import (
     LANES,
+    Vector,
     add_to,
     clamp,
     fma,
     helper,
+    inline,
     larger,
     load,
     smaller,
@@ -36,46 +38,91 @@ class Bank(NamedTuple):
     dilations: np.ndarray  # (filters / GROUP,)
 
 
+@inline
+def _three(
+    x: np.ndarray, at: int, gap: int, a: Vector, b: Vector, c: Vector, total: Vector
+) -> Vector:
+    return fma(load(x, at + 2 * gap), c, fma(load(x, at + gap), b, fma(load(x, at), a, total)))
+
+
+@inline
+def _slide(
+    mixed: np.ndarray, at: int, gap: int, bank: Bank, first: int, responses: np.ndarray, length: int
+) -> None:
+    """`at` is the first tap's place in `mixed` at step 0; `gap` leads to the next tap."""
+    taps, row = bank.taps[first:], len(bank.dilations) * GROUP
+    w0, w1, w2 = load(taps, 0), load(taps, row), load(taps, 2 * row)
+    w3, w4, w5 = load(taps, 3 * row), load(taps, 4 * row), load(taps, 5 * row)
+    w6, w7, w8 = load(taps, 6 * row), load(taps, 7 * row), load(taps, 8 * row)
+    for t in range(0, length * LANES, LANES):
+        total = _three(mixed, at + t, gap, w0, w1, w2, spread(0.0))
+        total = _three(mixed, at + t + 3 * gap, gap, w3, w4, w5, total)
+        store(responses, t, _three(mixed, at + t + 6 * gap, gap, w6, w7, w8, total))
+
+
+@inline
+def _above(response: Vector, threshold: Vector) -> Vector:
+    return clamp(response - threshold, -0.5 / SHARPNESS, 0.5 / SHARPNESS)
+
+
+@inline
+def _pool(
+    responses: np.ndarray, start: int, end: int, weight: float, bank: Bank, first: int,
+    pooled: np.ndarray, to: int,
+) -> None:  # fmt: skip
+    """Add how many of these responses lie above each of the four thresholds."""
+    filters, levels = len(bank.dilations) * GROUP, bank.thresholds
+    t0, t1 = load(levels, first), load(levels, first + filters)
+    t2, t3 = load(levels, first + 2 * filters), load(levels, first + 3 * filters)
+    a = b = c = d = spread(0.0)
+    for t in range(start, end):
+        x = load(responses, t * LANES)
+        a, b, c, d = a + _above(x, t0), b + _above(x, t1), c + _above(x, t2), d + _above(x, t3)
+    for level, total in enumerate((a, b, c, d)):
+        add_to(pooled, to + level * filters + first, total * spread(weight * SHARPNESS))
+
+
 @helper
 def _respond(
     series: np.ndarray, bank: Bank, stride: int, strided: np.ndarray, pooled: np.ndarray,
-    mixed: np.ndarray,
+    mixed: np.ndarray, margin: int,
 ) -> None:  # fmt: skip
+    """`mixed` gets the signal between margins of zeros, and after those the responses."""
     (length, channels), filters = series.shape, len(bank.dilations) * GROUP
+    responses, half = mixed[(length + 2 * margin) * LANES :], length // 2
+    for t in range(margin):
+        store(mixed, t * LANES, spread(0.0))
+        store(mixed, (margin + length + t) * LANES, spread(0.0))
     for first in range(0, filters, LANES):
-        dilation = bank.dilations[first // GROUP]
+        weight = load(bank.mix, first)
         for t in range(length):
-            signal = spread(0.0)
-            for channel in range(channels):
-                weight = load(bank.mix, channel * filters + first)
-                signal = fma(spread(series[t, channel]), weight, signal)
-            store(mixed, t * LANES, signal)
+            store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
+        for channel in range(1, channels):
+            weight = load(bank.mix, channel * filters + first)
+            for t in range(length):
+                add_to(mixed, (margin + t) * LANES, spread(series[t, channel]) * weight)
 
+        gap = bank.dilations[first // GROUP] * LANES
+        _slide(mixed, margin * LANES - TAPS // 2 * gap, gap, bank, first, responses, length)
         highest, lowest = spread(-np.inf), spread(np.inf)
         for step in range(-(-length // stride)):
             peak = spread(-np.inf)
             for t in range(step * stride, min((step + 1) * stride, length)):
-                response = spread(0.0)
-                for tap in range(TAPS):
-                    source = t + (tap - TAPS // 2) * dilation
-                    if 0 <= source < length:
-                        weight = load(bank.taps, tap * filters + first)
-                        response = fma(load(mixed, source * LANES), weight, response)
+                response = load(responses, t * LANES)
                 peak, lowest = larger(peak, response), smaller(lowest, response)
-                if len(pooled):
-                    early = min(max(length / 2 - t, 0.0), 1.0)  # a middle step counts in both
-                    shares = spread(2 * early / length), spread(2 * (1 - early) / length)
-                    for level in range(THRESHOLDS):
-                        excess = response - load(bank.thresholds, level * filters + first)
-                        above = clamp(excess * spread(SHARPNESS), -0.5, 0.5)
-                        at = level * filters + first
-                        add_to(pooled, at, above * shares[0])
-                        add_to(pooled, at + THRESHOLDS * filters, above * shares[1])
             store(strided, step * filters + first, peak)
             highest = larger(highest, peak)
         if len(pooled) and length:
+            # A middle step counts in both halves.
+            for to, start in ((0, 0), (THRESHOLDS * filters, length - half)):
+                _pool(responses, start, start + half, 2 / length, bank, first, pooled, to)
+                _pool(responses, half, length - half, 1 / length, bank, first, pooled, to)
             store(pooled, (SLOTS - 2) * filters + first, highest)
             store(pooled, (SLOTS - 1) * filters + first, lowest)
+
+
+def scratch_size(longest: int, dilations: np.ndarray) -> int:
+    return (2 * longest + (TAPS - 1) * int(dilations.max())) * LANES
 
 
 @parallel
@@ -85,12 +132,18 @@ def respond(
 ) -> None:  # fmt: skip
     """Write the largest response of every `stride` steps to `strided` (steps, filters), flat.
 
-    pooled: (sequences, SLOTS * filters) zeros, or no columns. mixed: (workers, longest * LANES).
+    pooled: (sequences, SLOTS * filters) zeros, or no columns. mixed: (workers, scratch_size).
     """
-    filters = len(bank.dilations) * GROUP
+    filters, margin = len(bank.dilations) * GROUP, TAPS // 2 * max(bank.dilations)
     for worker in prange(workers):
         for i in range(worker, len(offsets) - 1, workers):
             own = strided[strided_offsets[i] * filters : strided_offsets[i + 1] * filters]
             _respond(
-                series[offsets[i] : offsets[i + 1]], bank, stride, own, pooled[i], mixed[worker]
+                series[offsets[i] : offsets[i + 1]],
+                bank,
+                stride,
+                own,
+                pooled[i],
+                mixed[worker],
+                margin,
             )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -9,8 +10,20 @@ import numpy as np
 
 from seqpress.kernels.simd import LANES
 
-serial = numba.njit(cache=True, nogil=True, error_model="numpy")
-parallel = numba.njit(cache=True, nogil=True, error_model="numpy", parallel=True)
+
+def _compiled(parallel: bool) -> Callable[[Callable[..., Any]], Any]:
+    """Cached beside the source, or else in the user's cache folder, if either can be written."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        kernel = numba.njit(nogil=True, error_model="numpy", parallel=parallel)(function)
+        with suppress(RuntimeError):
+            kernel.enable_caching()
+        return kernel
+
+    return decorate
+
+
+serial, parallel = _compiled(parallel=False), _compiled(parallel=True)
 
 # Numba's fallback thread pool aborts the process when two threads enter it at once.
 _pool = threading.Lock()

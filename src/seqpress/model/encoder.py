@@ -10,9 +10,11 @@ from seqpress.model.events import EventEncoder
 from seqpress.model.filters import Responses
 from seqpress.model.layers import Inputs, device_of
 from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, Output, RaggedLSTM
+from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged, ranges
 
 SERIES_SEGMENTS, FILTER_WIDTH = 4, 48
+STRONGEST = 4.0  # response that the LSTM reads
 TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 
 
@@ -23,6 +25,13 @@ def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
     ratios = np.repeat(batch.lengths / np.maximum(lengths, 1), lengths)
     rows = np.repeat(batch.offsets[:-1], lengths) + ((steps + 0.5) * ratios).astype(np.int64)
     return Ragged(batch.codes[rows], resample(batch.numbers, batch.offsets, offsets), offsets)
+
+
+def _narrowed(responses: Tensor, weight: Tensor) -> Tensor:
+    if torch.is_grad_enabled() or not weight.is_cpu:
+        return responses.to(weight.device).clamp_(-STRONGEST, STRONGEST) @ weight.T
+    columns = weight.shape[1]
+    return Projection(torch.zeros(columns), torch.full((columns,), STRONGEST), weight.T)(responses)
 
 
 class Encoder(nn.Module):
@@ -49,7 +58,7 @@ class Encoder(nn.Module):
             batch = stride_down(batch, responses.offsets)
         inputs = self.events(batch.codes, torch.as_tensor(batch.numbers, device=device))
         if responses is not None and self.filters is not None:
-            projected = self.filters(responses.strided.to(device).clamp_(-4, 4))
+            projected = _narrowed(responses.strided, self.filters.weight)
             inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, projected], 1))
         return self.lstm(inputs, batch.offsets, segments=self.segments, states=states, rng=rng)
 

@@ -10,7 +10,6 @@ from seqpress.kernels import filters as kernel
 from seqpress.kernels.filters import GROUP, SLOTS, TAPS, THRESHOLDS
 from seqpress.kernels.interpolation import fill_gaps
 from seqpress.kernels.runtime import aligned
-from seqpress.kernels.simd import LANES
 from seqpress.model import threads
 from seqpress.ragged import Layout, Ragged, offsets_of
 
@@ -75,8 +74,12 @@ class FilterBank(nn.Module):
         offsets, workers = offsets_of(-(-batch.lengths // stride)), threads.workers(len(batch))
         strided = torch.empty(int(offsets[-1]), self.count)
         pooled = torch.zeros(len(batch), SLOTS * self.count * pool)
-        bank = kernel.Bank(*(buffer.numpy().reshape(-1) for buffer in self.buffers()))
-        mixed = aligned(workers * batch.lengths.max(initial=0) * LANES).reshape(workers, -1)
+        bank, longest = (
+            kernel.Bank(*(x.numpy().reshape(-1) for x in self.buffers())),
+            batch.lengths.max(initial=1),
+        )
+        bank = bank._replace(dilations=bank.dilations.clip(1, longest))  # beyond it are only zeros
+        mixed = aligned(workers * kernel.scratch_size(longest, bank.dilations)).reshape(workers, -1)
         threads.run(
             kernel.respond, workers, complete(batch, len(self.mix)), batch.offsets, bank, stride,
             strided.numpy().reshape(-1), offsets, pooled.numpy(), mixed,

@@ -1,0 +1,29 @@
+"""A fixed linear map of centred and clipped rows, on the CPU kernel."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqpress.kernels import projection
+from seqpress.kernels.runtime import aligned
+from seqpress.kernels.simd import PANEL
+from seqpress.model import threads
+
+
+class Projection:
+    def __init__(self, mean: Tensor, limit: Tensor, weights: Tensor) -> None:
+        """weights: (columns, outputs). NaN in a row counts as the mean."""
+        self.outputs, self.padded = weights.shape[1], weights.shape[1] + -weights.shape[1] % PANEL
+        own = aligned(len(weights) * self.padded).reshape(-1, self.padded)
+        own[:, : self.outputs], own[:, self.outputs :] = weights.detach().numpy(), 0
+        self.map = projection.Map(mean.numpy(), limit.numpy(), own.reshape(-1))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if x.stride(1) != 1 or x.stride(0) < x.shape[1]:
+            x = x.clone(memory_format=torch.contiguous_format)
+        out, workers = np.zeros((len(x), self.padded), np.float32), threads.workers(len(x) // 8)
+        if len(x):
+            flat = x.as_strided([(len(x) - 1) * x.stride(0) + x.shape[1]], [1]).numpy()
+            scratch = aligned(workers * projection.SCRATCH).reshape(workers, -1)
+            threads.run(projection.project, workers, flat, x.stride(0), self.map, out, scratch)
+        return torch.from_numpy(out[:, : self.outputs])
