@@ -40,8 +40,8 @@ def auc(positive, scores):
 class DataSet:
     def __init__(self, folder):
         about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
-        self.name, self.kind, self.is_auc = folder.name, about["kind"], about["metric"] == "auc"
-        self.has_split, is_text = self.kind != "events", self.kind == "text"
+        self.has_split, is_text = about["kind"] != "events", about["kind"] == "text"
+        self.name, self.is_auc = folder.name, about["metric"] == "auc" and not self.has_split
         self.table = pl.read_parquet(folder / ("texts.parquet" if is_text else "labels.parquet"))
         self.table = self.table.sort("id")
         self.labels = np.unique(self.table["label"], return_inverse=True)[1]

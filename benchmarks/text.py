@@ -14,11 +14,9 @@ import numpy as np
 import torch
 from probe import DataSet
 from sentence_transformers import SentenceTransformer
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
 
 from seqpress import TextAutoencoder
+from seqpress.data.aggregates import text_topics
 from seqpress.model.lstm import Output
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -49,9 +47,7 @@ def quality(folder):
     print("| Data set | Method | Accuracy | Words decoded | Seconds to fit |\n" + "|---" * 5 + "|")
     for name, language in LANGUAGES.items():
         data = DataSet(folder / name)
-        analyzer = "char" if language == "zh" else "word"
-        tfidf = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2), min_df=2, sublinear_tf=True)
-        lsa = make_pipeline(tfidf, TruncatedSVD(256, random_state=0)).fit(data.fitted)
+        lsa = text_topics(data.fitted)
         print(f"| {name} | TF-IDF + SVD | {data.score(lsa.transform(data.inputs)):.4f} | | |")
         for vectors in (None, MINILM) if language == "en" else (None,):
             start = time.perf_counter()

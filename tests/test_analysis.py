@@ -168,6 +168,15 @@ def test_similar_reads_every_output_file(customers, tmp_path, suffix):
         similar(vectors, 5)
 
 
+def test_similar_finds_the_vectors_among_other_columns(customers):
+    events, labels, model = customers
+    vectors = model.transform(events)
+    mixed = vectors.join(labels, "user").select(
+        pl.exclude("user", "spend", "stays"), "user", "spend"
+    )
+    assert similar(mixed, 5)["user"].equals(similar(vectors, 5)["user"])
+
+
 def test_the_commands(run):
     pl.DataFrame({"user": range(40), "churn": ["yes", "no"] * 20}).write_csv("labels.csv")
     run("embed events.csv --id user --time at --dim 8 --max-steps 4 --model m -o v.csv")

@@ -142,3 +142,15 @@ def test_the_demo(run, tmp_path):
     assert code == 0
     assert float(printed.split("%")[0].split()[-1]) > 93
     assert (tmp_path / "seqpress-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_kernels_compile_where_nothing_can_be_written(tmp_path):
+    """Numba's locator for notebook cells finds no place for any file."""
+    script = (
+        "import polars, seqpress.data.cells as x; print(x.stable_hash(polars.Series([1]))[0] < 1)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert done.stdout == "True\n", done.stderr

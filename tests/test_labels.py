@@ -40,7 +40,7 @@ def test_labels_bring_out_what_a_narrow_vector_would_drop(kind):
 def test_every_form_of_labels_gives_one_model(customers, tmp_path):
     events, labels, _ = customers
     known = labels.head(200).select("user", "stays")
-    known.reverse().write_csv(tmp_path / "labels.csv")
+    known.reverse().cast({"user": pl.Float64}).write_csv(tmp_path / "labels.csv")
     expected = supervised().fit_transform(events, known)
     series = pd.Series(known["stays"].to_numpy(), known["user"].to_numpy())
     for y in (dict(known.rows()), series, known.to_pandas(), tmp_path / "labels.csv"):

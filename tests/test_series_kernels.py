@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 from seqpress.data.cells import stable_hash
 from seqpress.data.scaling import Scaler
@@ -17,8 +18,10 @@ from seqpress.kernels.pooling import (
     root_shares,
     share_columns,
 )
+from seqpress.kernels.ties import order_ties
 from seqpress.model.features import Sparse
 from seqpress.model.filters import FilterBank
+from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged, offsets_of
 
 OFFSETS = offsets_of(np.array([0, 1, 2, 7, 0, 101, 60]))
@@ -128,3 +131,30 @@ def test_the_hash_of_an_id_depends_on_its_spelling_alone():
     hashes = stable_hash(pl.Series(["", "好", *map(str, range(1000))]))
     np.testing.assert_array_equal(hashes[2:], stable_hash(pl.Series(range(1000))))
     assert np.histogram(hashes, 10, (0, 1))[0].min() > 70
+
+
+def test_ties_are_ordered_as_a_sort_orders_them():
+    rng = np.random.default_rng(0)
+    tied, codes = (
+        np.r_[False, rng.random(999) < 0.95],
+        rng.integers(3, size=(1000, 2), dtype=np.int32),
+    )
+    values = rng.choice([0, 1, np.nan], (1000, 2)).astype(np.float32)
+    expected = np.lexsort([*values.T[::-1], *codes.T[::-1], (~tied).cumsum()])
+    assert order_ties(tied, codes, values).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "outputs"), [(0, 3, 2), (1, 1, 1), (5, 200, 64), (600, 113, 70)]
+)
+def test_a_projection_centres_clips_and_multiplies(rows, columns, outputs):
+    generator = torch.Generator().manual_seed(0)
+    wide, mean, limit, weights = (
+        torch.randn(x, generator=generator)
+        for x in ((rows, columns + 9), (columns,), (columns,), (columns, outputs))
+    )
+    x = wide.masked_fill(wide > 1.5, torch.nan)[:, 4 : 4 + columns]
+    expected = (x - mean).nan_to_num(0).clamp(-limit.abs(), limit.abs()) @ weights
+    torch.testing.assert_close(
+        Projection(mean, limit.abs(), weights)(x), expected, atol=1e-4, rtol=0
+    )

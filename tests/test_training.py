@@ -6,6 +6,7 @@ import torch
 from samples import distance, make_events, make_series, quick
 
 from seqpress import SeqpressError, SequenceAutoencoder
+from seqpress.estimators.sequence import PLAIN
 from seqpress.estimators.session import Session
 from seqpress.model import lstm_torch
 from seqpress.model.training import Plan, Trainer
@@ -147,3 +148,27 @@ def test_a_model_moves_between_gpu_and_cpu(events):
     vectors = model.transform(events)
     assert len(model.reconstruct(events)) == len(events)
     assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["events", "series", "plain"])
+def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
+    """Tensors on "meta" have no values, so a read fails; so does mixing them with the CPU's."""
+    taken = []
+    monkeypatch.setattr(
+        "seqpress.estimators.base.Autoencoder._train", lambda _, x, *a, **k: taken.append(x)
+    )
+    if kind == "series":
+        quick().fit(make_series())
+    else:
+        quick("user", "at", **PLAIN | {"hidden_size": None} if kind == "plain" else {}).fit(events)
+    (fitting,), rows, rng = taken, np.arange(8), np.random.default_rng(0)
+    if fitting.model.bank:
+        fitting.model.bank.fit(fitting.data, rng)
+    fitting.model.place(meta := torch.device("meta"))
+    for head in filter(None, (fitting.to_code, fitting.to_length, fitting.teacher)):
+        head.to(meta)
+    monkeypatch.setattr("seqpress.model.forecast.DROPOUT", 0)  # "meta" has no random generator
+    first = fitting._encoder_loss(rows, rng, True)
+    second = fitting._decoding_loss(fitting.data, rows, torch.zeros(8, 32), rng, True)
+    (first + second).backward()
+    assert all(x.grad.is_meta for x in fitting.model.encoder.parameters())

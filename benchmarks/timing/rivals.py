@@ -83,7 +83,7 @@ def latency(_):
         lines = (
             ["-c", "import torch"],
             ["-m", "seqpress", "--help"],
-            "-m seqpress transform model events.csv -o v.parquet".split(),
+            ["-m", "seqpress", "transform", "model", "events.csv", "-o", "v.parquet"],
         )
         runs = (
             partial(

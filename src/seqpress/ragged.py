@@ -60,7 +60,14 @@ class Ragged:
         return replace(self, codes=codes, numbers=numbers, offsets=offsets_of(lengths))
 
     def take(self, sequences: np.ndarray | slice) -> Self:
+        """A slice of neighbours shares this one's memory."""
         lengths = self.lengths[sequences]
+        if isinstance(sequences, slice) and sequences.step is None:
+            start = self.offsets[sequences.indices(len(self))[0]]
+            rows, offsets = slice(start, start + lengths.sum()), offsets_of(lengths)
+            return replace(
+                self, codes=self.codes[rows], numbers=self.numbers[rows], offsets=offsets
+            )
         return self._gather(ranges(self.offsets[:-1][sequences], lengths), lengths)
 
     def crop(self, sequences: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:

@@ -1,6 +1,7 @@
 """What a practitioner computes by hand, in the input's own columns: the floor for the vectors."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -137,14 +138,18 @@ def flat_aggregates(
     return Aggregates.of(columns())
 
 
-def text_topics(most: int = TOPICS) -> Any:
-    """TF-IDF of words and their pairs, then an SVD."""
+def text_topics(texts: pl.Series) -> Any:
+    """TF-IDF of words (for Chinese, of characters) and their pairs, then an SVD; fitted."""
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline
 
-    tfidf = TfidfVectorizer(token_pattern=TOKEN, ngram_range=(1, 2), min_df=2, sublinear_tf=True)
-    return make_pipeline(tfidf, TruncatedSVD(most, random_state=0))
+    analyzer = "char" if 2 * texts.str.contains(f"[{HAN}]").sum() > len(texts) else "word"
+    tfidf = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    counts = tfidf.fit_transform(texts)
+    return make_pipeline(
+        tfidf, TruncatedSVD(min(TOPICS, *counts.shape), random_state=0).fit(counts)
+    )
 
 
 def _words(texts: pl.Series) -> pl.DataFrame:
@@ -161,8 +166,8 @@ def _of_length(texts: pl.Series) -> Iterator[Column]:
 def text_aggregates(texts: pl.Series) -> Aggregates:
     def columns() -> Iterator[Column]:
         yield from _of_length(texts)
-        if (known := _words(texts)["word"].n_unique()) > 2:
-            topics = text_topics(min(TOPICS, known - 1)).fit_transform(texts)
+        with suppress(ValueError):  # too few words occur twice
+            topics = text_topics(texts).transform(texts)
             yield from ((f"topic {i}", x, False) for i, x in enumerate(topics.T))
 
     return Aggregates.of(columns())

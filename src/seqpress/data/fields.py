@@ -60,7 +60,8 @@ class Category:
             codes = codes.fill_null(
                 other.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
             )
-        return (codes.fill_null(unknown) + text.is_null()).to_numpy()
+        codes = codes.fill_null(unknown) + text.is_null() if codes.has_nulls() else codes
+        return codes.to_numpy()
 
     def decode(self, codes: np.ndarray) -> pl.Series:
         values = pl.Series(self.name, [*self.vocabulary, None, None], pl.String)

@@ -26,7 +26,9 @@ def comparable(
 ) -> list[pl.Series]:
     """Two columns of ids, or of moments, in one spelling."""
     if not moment:
-        return [as_text(ours), as_text(check_ids(theirs, rows, table))]
+        text = as_text(check_ids(theirs, rows, table))
+        # pandas writes 7 as 7.0 once a join has left gaps in the column.
+        return [as_text(ours), text.str.strip_suffix(".0") if ours.dtype.is_integer() else text]
     ours, theirs = typed_times(ours, ours, table), typed_times(theirs, rows, table)
     reading = TimeReading.fit(ours, None)
     return [pl.Series(reading.read(x)) for x in (ours, theirs)]
@@ -78,11 +80,16 @@ def match(table: Table, names: list[str], keys: pl.DataFrame | None, count: int)
         side_by_side(theirs).with_row_index().filter(_firsts(theirs)),
     )
     at = wanted.join(index, wanted.columns, "left", maintain_order="left")["index"]
+    if rows.is_empty():
+        raise SeqpressError(f"There is no value of {listing(names)} in {table.name}.")
     if at.null_count() == count:
         raise SeqpressError(
             f"No {' and '.join(shared)} in {table.name} ({listing(rows[shared[0]].head(3))}) "
             f"matches the input's ({listing(keys[shared[0]].head(3))})."
         )
+    if len(spare := index["index"].filter(~index["index"].is_in(at.implode()))):
+        first = listing(rows[shared[0]].gather(spare.head(4)), 3)
+        table.log(f"{len(spare):,} rows of {table.name} match no entity of the input ({first}).")
     return _gathered(rows.drop(shared), at, table)
 
 

@@ -65,7 +65,9 @@ def as_numbers(column: pl.Series, rows: pl.Series, table: Table) -> np.ndarray:
         column = column.dt.total_seconds(fractional=True)
     elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
         column = _parse(as_text(column), rows, table)
-    column = column.cast(pl.Float64)
-    advice = "Correct those rows, or leave those cells empty to mark them as missing."
-    table.refuse(column.is_infinite().fill_null(False), column, rows, "is infinite", advice)
-    return np.require(column.to_numpy(), requirements=["C", "W"])
+    column = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
+    values = np.require(column.to_numpy(), requirements=["C", "W"])
+    if (infinite := np.isinf(values)).any():
+        advice = "Correct those rows, or leave those cells empty to mark them as missing."
+        table.refuse(pl.Series(infinite), column, rows, "is infinite", advice)
+    return values

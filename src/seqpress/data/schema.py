@@ -11,7 +11,7 @@ from seqpress.data.cells import stable_hash
 from seqpress.data.clock import Clock
 from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, Fields, Number
-from seqpress.data.histories import Histories, sort_order
+from seqpress.data.histories import Histories
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import Scaler
 from seqpress.data.selection import NO_ID, Selection
@@ -19,6 +19,7 @@ from seqpress.data.table import Log
 from seqpress.data.times import TimeReading
 from seqpress.errors import SeqpressError
 from seqpress.kernels.hashing import hash_bytes
+from seqpress.kernels.ties import order_ties
 from seqpress.ragged import Layout, Ragged, offsets_of, ranges
 
 
@@ -65,14 +66,6 @@ class Encoded:
         """The input's rows, history after history."""
         rows = ranges(self.histories.starts, self.histories.lengths)
         return self.histories.rows[rows if self.order is None else self.order[rows]]
-
-
-def _order_ties(tied: np.ndarray, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Rows with equal times go by their codes, then their values; NaN sorts last."""
-    order, among = np.arange(len(tied)), np.flatnonzero(tied | np.r_[tied[1:], False])
-    keys = [(~tied[among]).cumsum(dtype=np.uint32), *codes[among].T, *values[among].T]
-    order[among] = among[sort_order(*keys)]
-    return order
 
 
 def _constant_within_entities(histories: Histories, names: list[str]) -> list[str]:
@@ -147,7 +140,7 @@ class Schema:
         histories, order = found.histories, None
         codes, values = self.fields.encode(histories.rows, found.table, log)
         if histories.tied is not None and histories.tied.any():
-            order = _order_ties(histories.tied, codes, values)
+            order = order_ties(histories.tied, codes, values)
             codes, values = codes.take(order, axis=0), values.take(order, axis=0)
         return Encoded(histories, codes, values, order, self.clock)
 

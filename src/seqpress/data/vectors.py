@@ -1,6 +1,7 @@
 """Read vectors back without their model: from a file that seqpress wrote, a frame or an array."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,20 @@ def _keys(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     return keys.with_columns(as_ids(keys.to_series())) if keys.width else keys
 
 
+def _vector_columns(rows: pl.DataFrame, names: list[str]) -> list[str]:
+    """Those with the prefix of the numbered columns; without any, all that follow the keys."""
+    numbered = [found[1] for name in names if (found := re.fullmatch(r"(.*\D)\d+", name))]
+    prefix = max(numbered, key=Counter(numbered).__getitem__, default="")
+    first_is_key = not (
+        rows[names[0]].dtype.is_float() or re.fullmatch(r"\d+", names[0].removeprefix(prefix))
+    )
+    own = [x for x in names[first_is_key:] if x.startswith(prefix)]
+    return [x for x in own if x not in (*FURTHER_KEYS, SAW_LABEL)]
+
+
 def _from_table(table: Table) -> tuple[pl.DataFrame, np.ndarray]:
-    names = [name for name in table.schema if name not in table.incidental]
-    rows = table.collect(names)
-    first, prefix = rows[names[0]], re.sub(r"\d+$", "", names[-1])
-    is_vector = first.dtype.is_float() and first.name.startswith(prefix)
-    numbers = [
-        x for x in (names if is_vector else names[1:]) if x not in (*FURTHER_KEYS, SAW_LABEL)
-    ]
-    if len(numbers) > 1 and not is_vector and rows[numbers[0]].dtype.is_temporal():
-        numbers = numbers[1:]  # an as_of table's moments keep the user's name
+    rows = table.collect(names := [name for name in table.schema if name not in table.incidental])
+    numbers = _vector_columns(rows, names)
     values = np.array([as_numbers(rows[x], rows[ROW], table) for x in numbers], np.float32)
     return _keys(rows.drop(numbers), table), values.T
 
@@ -62,7 +67,7 @@ def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
         or not np.isfinite(values).all()
     ):
         raise SeqpressError(
-            f"Expected finite vectors, as transform gives; got shape {values.shape}."
+            f"Expected vectors as transform gives, with no number missing; got shape {values.shape}."
         )
     if keys.width and len(keys) != len(values):
         raise SeqpressError(

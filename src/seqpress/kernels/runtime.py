@@ -33,7 +33,9 @@ def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
     """Call a parallel kernel whose first argument is the number of shares to cut its work into."""
     with _pool:
         before = numba.get_num_threads()
-        numba.set_num_threads(min(workers, before))
+        if workers >= before:
+            return kernel(workers, *arguments)
+        numba.set_num_threads(workers)
         try:
             kernel(workers, *arguments)
         finally:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, normalize
 
+from seqpress.model.layers import send
 from seqpress.ragged import Ragged
 
 WORDS, PAIRS, WIDTH = 30_000, 12_000, 320  # the commonest that the table has rows for; its columns
@@ -23,8 +24,8 @@ def weighted_sum(
     table: Tensor, rows: np.ndarray, offsets: np.ndarray, weights: Tensor | None = None
 ) -> Tensor:
     """The unit-length sum of each text's rows of a table, on the CPU."""
-    index, starts = (torch.as_tensor(x, device=table.device).long() for x in (rows, offsets[:-1]))
-    weights = None if weights is None else weights.to(table.device)[index]
+    index, starts = (send(x, table.device).long() for x in (rows, offsets[:-1]))
+    weights = None if weights is None else send(weights, table.device)[index]
     return normalize(
         embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights)
     ).cpu()

@@ -143,7 +143,7 @@ class Bottleneck(nn.Module):
         in_blocks = slice(0, sum(widths))
         in_summary = slice(in_blocks.stop, in_blocks.stop + len(like.summary))
         in_shape = slice(in_summary.stop, None)
-        self.mean[:] = table.nanmean(0).nan_to_num(0.0)
+        self.mean[:] = torch.cat([x.nanmean(0) for x in table.split(256, 1)]).nan_to_num(0.0)
         deviation = table.sub_(self.mean).nan_to_num_(0.0).norm(dim=0) / len(table) ** 0.5
         varies = deviation > CONSTANT
         self.limit[:] = LIMIT * deviation * varies

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
 from seqpress.model.heads import Heads
-from seqpress.model.layers import Inputs, Lookup, dropout
+from seqpress.model.layers import Inputs, Lookup, dropout, send
 from seqpress.model.lstm import CELL, LAST, Output, RaggedLSTM
 from seqpress.ragged import Layout, Ragged, offsets_of
 
@@ -27,7 +27,7 @@ class Target(NamedTuple):
 
 def _positions(steps: np.ndarray, lengths: np.ndarray, device: torch.device) -> Tensor:
     """Where each step lies: near the start, near the end, and as waves over the whole."""
-    step, length = (torch.as_tensor(x, device=device).float()[:, None] for x in (steps, lengths))
+    step, length = (send(x, device).float()[:, None] for x in (steps, lengths))
     waves = torch.cos((step + 0.5) / length * torch.pi * torch.arange(1, WAVES + 1, device=device))
     return torch.cat([1 / (1 + step), 1 / (length - step), waves], 1)
 
@@ -55,13 +55,15 @@ class Decoder(nn.Module):
         state: Tensor | None = None, rng: np.random.Generator | None = None,
     ) -> Output:  # fmt: skip
         """`previous` holds the event before each step. `state` continues an earlier run."""
-        numbers = torch.as_tensor(previous.numbers, device=context.device)
+        numbers = send(previous.numbers, context.device)
         if self.shape.cell and state is None:
             state = context.view(len(context), self.shape.layers, 2, self.shape.hidden)
             # The first input is the encoder's last output, projected as the decoder's own are.
             real = np.flatnonzero(previous.lengths)
-            firsts = torch.as_tensor(previous.offsets[real], device=context.device)
-            numbers = numbers.index_copy(0, firsts, self.heads.numbers(state[real, -1, 0])[0])
+            firsts = send(previous.offsets[real], context.device)
+            numbers = numbers.index_copy(
+                0, firsts, self.heads.numbers(state[send(real, context.device), -1, 0])[0]
+            )
         inputs = self.events(previous.codes, numbers)
         if not self.shape.cell:
             inputs.lookups.append(Lookup(context, previous.owners))
@@ -94,6 +96,8 @@ class Decoder(nn.Module):
         return Target(events, starts, lengths)
 
     def whole(self, data: Ragged) -> Target:
+        if not self.layout.text:
+            return Target(data, np.zeros(len(data), int), data.lengths)
         return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
 
     def states(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, linear
 
-from seqpress.model.layers import device_of
+from seqpress.model.layers import device_of, send
 
 ACTIVATIONS = {
     "sigmoid": nn.Sigmoid,
@@ -77,13 +77,15 @@ class DenseModel(nn.Module):
 
     def tensors(self, codes: np.ndarray, numbers: np.ndarray) -> tuple[Tensor, Tensor]:
         device = device_of(self)
-        return torch.as_tensor(codes, device=device).long(), torch.as_tensor(numbers, device=device)
+        return send(codes, device).long(), send(numbers, device)
 
     def inputs(self, codes: Tensor, numbers: Tensor) -> Tensor:
         """-> (rows, inputs)"""
         parts = [numbers.nan_to_num(0.0)]
         if self.shape.optional:
-            parts.append(numbers[:, self.shape.optional].isnan().float())
+            parts.append(
+                numbers[:, send(np.array(self.shape.optional), numbers.device)].isnan().float()
+            )
         for field, size in enumerate(self.shape.categories):
             parts.append(
                 numbers.new_zeros(len(codes), size).scatter_(1, codes[:, field, None], 1.0)
@@ -124,7 +126,7 @@ class DenseModel(nn.Module):
             counts = (seen - numbers).nan_to_num_(0.0).sign_().abs_()
             each = ((values - numbers.nan_to_num(0.0)) * counts).square()
         if self.shape.optional:
-            at = torch.tensor(self.shape.optional, device=output.device)
+            at = send(np.array(self.shape.optional), output.device)
             absent = numbers[:, at].isnan().float()
             each = each.index_add(
                 1, at, binary_cross_entropy_with_logits(flags, absent, reduction="none")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from seqpress.model.dense import DenseModel
-from seqpress.model.layers import device_of, torch_generator
+from seqpress.model.layers import device_of, send, torch_generator
 from seqpress.model.training import Observer, Plan, train_on_split
 
 GREEDY_SHARE = 0.4  # of the budget, for all the layers together
@@ -85,7 +85,7 @@ class DenseFitting:
         if shape.categories:
             unknown = np.array(shape.categories) - 2
             hidden = np.where(rng.random(codes.shape) < UNKNOWN_RATE, unknown, self.codes[rows])
-            shown = torch.as_tensor(hidden, device=device_of(model))
+            shown = send(hidden, device_of(model))
         with torch.no_grad():
             clean = model.encode(model.inputs(shown, numbers), 0, start)
         code = model.encode(self._corrupt(clean, rng), start, stop)

@@ -8,7 +8,7 @@ from seqpress.kernels.interpolation import resample
 from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
 from seqpress.model.filters import Responses
-from seqpress.model.layers import Inputs, device_of
+from seqpress.model.layers import Inputs, device_of, send
 from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, Output, RaggedLSTM
 from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged, ranges
@@ -29,7 +29,7 @@ def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
 
 def _narrowed(responses: Tensor, weight: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not weight.is_cpu:
-        return responses.to(weight.device).clamp_(-STRONGEST, STRONGEST) @ weight.T
+        return send(responses, weight.device).clamp_(-STRONGEST, STRONGEST) @ weight.T
     columns = weight.shape[1]
     return Projection(torch.zeros(columns), torch.full((columns,), STRONGEST), weight.T)(responses)
 
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
             width, shape.hidden, shape.layers, shape.bidirectional, shape.dropout
         )
         self.segments = SERIES_SEGMENTS if layout.series else 0
-        self.slots = [LAST, MEAN, MAX, *range(SEGMENTS, SEGMENTS + self.segments)]
+        self.slots = np.array([LAST, MEAN, MAX, *range(SEGMENTS, SEGMENTS + self.segments)])
         self.width = len(self.slots) * self.lstm.directions * shape.hidden
 
     def forward(
@@ -56,7 +56,7 @@ class Encoder(nn.Module):
         device = device_of(self)
         if responses is not None:
             batch = stride_down(batch, responses.offsets)
-        inputs = self.events(batch.codes, torch.as_tensor(batch.numbers, device=device))
+        inputs = self.events(batch.codes, send(batch.numbers, device))
         if responses is not None and self.filters is not None:
             projected = _narrowed(responses.strided, self.filters.weight)
             inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, projected], 1))
@@ -75,9 +75,9 @@ class Encoder(nn.Module):
 
     def pooled(self, output: Tensor) -> Tensor:
         """The top layer's last, mean and max states and segment means: (sequences, width)."""
-        return output[:, -1, :, self.slots].flatten(1)
+        return output[:, -1, :, send(self.slots, output.device)].flatten(1)
 
     @staticmethod
     def final(output: Tensor) -> Tensor:
         """Final states and cells, averaged over directions: (sequences, layers, 2, hidden)."""
-        return output[:, :, :, [LAST, CELL]].mean(2)
+        return output[:, :, :, LAST : CELL + 1].mean(2)

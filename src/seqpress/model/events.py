@@ -7,6 +7,7 @@ from torch import nn
 from seqpress.model.layers import Inputs, Lookup
 
 EMBEDDING, PRODUCTS = 32, 16
+AT_ONCE = 2**14  # events whose intermediate values stay in the cache
 
 
 class EventEncoder(nn.Module):
@@ -37,10 +38,20 @@ class EventEncoder(nn.Module):
 
     def forward(self, codes: np.ndarray, numbers: torch.Tensor) -> Inputs:
         """codes: (events, fields). numbers: (events, numbers), NaN where missing."""
+        lookups = [Lookup(table, codes[:, i]) for i, table in enumerate(self.tables)]
+        if torch.is_grad_enabled() or len(codes) <= AT_ONCE:
+            return Inputs(lookups, self._dense(codes, numbers))
+        dense = numbers.new_empty(len(codes), self.width - sum(x.shape[1] for x in self.tables))
+        for at in range(0, len(codes), AT_ONCE):
+            dense[at : at + AT_ONCE] = self._dense(
+                codes[at : at + AT_ONCE], numbers[at : at + AT_ONCE]
+            )
+        return Inputs(lookups, dense)
+
+    def _dense(self, codes: np.ndarray, numbers: torch.Tensor) -> torch.Tensor:
         known = numbers.nan_to_num(0.0)
         parts = [known, numbers[:, : self.optional].isnan().float()]
         if self.mix is not None:
             factors = [Lookup(table, codes[:, i]).gather() for i, table in enumerate(self.factors)]
             parts.append(sum(factors[1:], factors[0]) * self.mix(known[:, : self.multiplied]))
-        lookups = [Lookup(table, codes[:, i]) for i, table in enumerate(self.tables)]
-        return Inputs(lookups, torch.cat(parts, 1))
+        return torch.cat(parts, 1)

@@ -12,7 +12,7 @@ from seqpress.model.bottleneck import Aims
 from seqpress.model.contrast import Contrast
 from seqpress.model.decoder import Target
 from seqpress.model.forecast import Forecaster
-from seqpress.model.layers import dropout, least_squares, principal_axes, whitening
+from seqpress.model.layers import dropout, least_squares, principal_axes, send, whitening
 from seqpress.model.lstm_kernel import tapes
 from seqpress.model.profile import Profile
 from seqpress.model.screening import screen
@@ -175,7 +175,7 @@ class Fitting:
         if not model.decoder.knows_length:
             return loss
         relative = np.log(target.lengths / min(model.layout.length, self.longest), dtype=np.float32)
-        miss = self.to_length(context)[:, 0] - torch.as_tensor(relative, device=context.device)
+        miss = self.to_length(context)[:, 0] - send(relative, context.device)
         return loss + 0.1 * miss.square().mean()
 
     def _aims(self, sample: Ragged) -> Aims:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, mse_loss, pad
 
 from seqpress.model.heads import EXACT, CategoryHead
-from seqpress.model.layers import Lookup, dropout, principal_axes
+from seqpress.model.layers import Lookup, dropout, principal_axes, send
 from seqpress.model.profile import FEW, Profile
 from seqpress.ragged import Layout, Ragged
 
@@ -44,8 +44,8 @@ class EventHead(nn.Module):
     ) -> Tensor:
         """Summed over `events`, which are rows of `data`."""
         values, decoded = self.layout.values, self.layout.decoded
-        codes = torch.as_tensor(data.codes[events], device=states.device).long()
-        truth = torch.as_tensor(data.numbers[events, :decoded], device=states.device)
+        codes = send(data.codes[events], states.device).long()
+        truth = send(data.numbers[events, :decoded], states.device)
         guess, affine = self.numbers(states)[:, :decoded], pad(states, (0, 1), value=1.0)
         for field, table in self.slopes.items():
             slopes = embedding(codes[:, int(field)], table).unflatten(1, (values, -1))
@@ -97,10 +97,12 @@ class Forecaster(nn.Module):
         states = dropout(states, DROPOUT, rng if training else None)
         lasts = data.offsets[data.owners[events] + 1] - 1
         to_come = np.log1p([lasts - events, self.moments[lasts] - self.moments[events]]).T
-        loss = mse_loss(self.counts(states), states.new_tensor(to_come))
+        loss = mse_loss(self.counts(states), send(to_come.astype(np.float32), states.device))
         if self.pairs:
             steps = torch.stack([axes[columns[events]] for columns, axes in self.pairs])
-            loss = loss + PAIR_WEIGHT * mse_loss(self.pair(states), steps.sum(0).to(states.device))
+            loss = loss + PAIR_WEIGHT * mse_loss(
+                self.pair(states), send(steps.sum(0), states.device)
+            )
         going = np.flatnonzero(events < lasts)
         states, nexts = Lookup(states, going).gather(), events[going] + 1
         reach = np.minimum(lasts[going] + 1 - nexts, max(4, round(HORIZON * self.layout.length)))

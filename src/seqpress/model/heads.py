@@ -11,6 +11,7 @@ from torch.nn.functional import (
     pad,
 )
 
+from seqpress.model.layers import send
 from seqpress.ragged import Layout, Ragged
 
 EXACT = 512  # the largest vocabulary that trains on the full softmax
@@ -101,8 +102,8 @@ class Heads(nn.Module):
 
     def loss(self, states: Tensor, truth: Ragged, rng: np.random.Generator | None) -> Tensor:
         """(events, fields): the loss of each number, of the gap, then of each category."""
-        target = torch.as_tensor(truth.numbers[:, : self.decoded], device=states.device)
-        codes = torch.as_tensor(truth.codes, device=states.device).long()
+        target = send(truth.numbers[:, : self.decoded], states.device)
+        codes = send(truth.codes, states.device).long()
         numbers, missing = self.numbers(states)
         absent = target.isnan()
         misses = (numbers - target.nan_to_num(0.0)).masked_fill(absent, 0).square()

@@ -7,12 +7,17 @@ import torch
 from torch import Tensor, nn
 
 
+def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would first wait for all the work that is queued there."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
 class Lookup(NamedTuple):
     table: Tensor  # (rows, width)
     rows: np.ndarray  # (events,)
 
     def gather(self) -> Tensor:
-        rows = torch.as_tensor(self.rows, device=self.table.device)
+        rows = send(self.rows, self.table.device)
         return nn.functional.embedding(rows, self.table)
 
 

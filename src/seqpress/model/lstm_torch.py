@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from seqpress.model.layers import Inputs
+from seqpress.model.layers import Inputs, send
 from seqpress.ragged import ranges
 
 
@@ -21,7 +21,7 @@ def run(
         return x.new_zeros(0, hidden), x.new_zeros(count, 4 + segments, hidden)
 
     def tensor(array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=x.device)
+        return send(array, x.device)
 
     order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     active = len(order) - np.bincount(lengths[order]).cumsum()[:-1]

@@ -15,7 +15,7 @@ from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
 from seqpress.model.features import Block, Features
 from seqpress.model.filters import FilterBank, complete
-from seqpress.model.layers import Affine, device_of
+from seqpress.model.layers import Affine, device_of, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
@@ -119,7 +119,7 @@ class SequenceModel(nn.Module):
         return (self.whiten(vectors) / 2).asinh()
 
     def context(self, vectors: Tensor) -> Tensor:
-        return self.bridge(self.readable(vectors).to(device_of(self.bridge)))
+        return self.bridge(send(self.readable(vectors), device_of(self.bridge)))
 
     def lengths(self, vectors: Tensor) -> np.ndarray:
         """The predicted lengths, within the range seen in fitting."""
