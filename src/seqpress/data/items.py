@@ -58,11 +58,13 @@ def from_array(array: np.ndarray, lengths: Any = None) -> Items:
     count, steps = array.shape[:2]
     if lengths is None:
         lengths = np.full(count, steps)
-        if array.dtype.kind == "f":
+        if array.dtype.kind == "f" and np.isnan(array[:, -1:]).any():
             real = ~np.isnan(array).all(tuple(range(2, array.ndim)))
             lengths = (real * np.arange(1, steps + 1)).max(1, initial=0)
     lengths = check_lengths(lengths, count, steps)
     form = "array" if (lengths == steps).all() else "arrays"
+    if form == "array":
+        return _channels(array.reshape(count * steps, *array.shape[2:]), lengths, form)
     return _channels(array[np.arange(steps) < lengths[:, None]], lengths, form)
 
 

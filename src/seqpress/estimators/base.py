@@ -247,7 +247,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return self
 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
-        return pl.DataFrame(vectors, list(self.get_feature_names_out()), orient="row")
+        columns = torch.from_numpy(vectors).T.contiguous().numpy()  # faster than Polars or NumPy
+        return pl.DataFrame(columns, list(self.get_feature_names_out()), orient="col")
 
     def _study(self, data: Any) -> Study:
         raise NotImplementedError

@@ -49,7 +49,8 @@ class SequenceStudy(Study):
         return replace(self, found=found, encoded=self.model.schema_.encode(found, silent))
 
     def batches(self) -> Iterator[Ragged]:
-        return map(self.encoded.batch, passes(self.found.histories.lengths))
+        parts = passes(self.found.histories.lengths, self.model.schema_.series)
+        return map(self.encoded.batch, parts)
 
     def vectors(self) -> np.ndarray:
         return self.model.network_.encode_all(self.batches(), len(self)).numpy()

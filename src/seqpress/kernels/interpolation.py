@@ -43,6 +43,9 @@ def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -
     out = np.full((new_offsets[-1], values.shape[1]), np.nan, np.float32)
     for i in range(len(offsets) - 1):
         old, new = offsets[i + 1] - offsets[i], new_offsets[i + 1] - new_offsets[i]
+        if old == new:
+            out[new_offsets[i] : new_offsets[i + 1]] = values[offsets[i] : offsets[i + 1]]
+            continue
         ratio = old / max(new, 1)
         radius = max(ratio, 1.0)
         for step in range(new):

@@ -10,7 +10,6 @@ from seqpress.kernels.runtime import parallel
 from seqpress.kernels.simd import (
     LANES,
     PANEL,
-    ROWS,
     helper,
     keep_if_equal,
     larger,
@@ -20,15 +19,16 @@ from seqpress.kernels.simd import (
     store,
 )
 
-DEPTH = 96  # columns of the rows at a time, whose panel of weights stays in the L1 cache
-TILE = 256  # rows at a time
-SCRATCH = DEPTH * (PANEL + TILE)
+DEPTH = 96  # rows of a panel of weights that stay in the L1 cache
+TILE, STRETCH = 96, 4 * DEPTH  # rows and columns that are centred at a time
+PITCH = STRETCH + LANES  # from one centred row to the next; an odd register count avoids aliasing
+SCRATCH = TILE * PITCH
 
 
 class Map(NamedTuple):
     mean: np.ndarray  # (columns,); NaN in a row counts as this
     limit: np.ndarray  # (columns,)
-    weights: np.ndarray  # (columns, outputs), flat; outputs is a multiple of PANEL
+    weights: np.ndarray  # (outputs / PANEL, columns, PANEL), flat
 
 
 @helper
@@ -50,21 +50,16 @@ def _project_tile(
     x: np.ndarray, stride: int, rows: int, map: Map, out: np.ndarray, scratch: np.ndarray
 ) -> None:
     columns = len(map.mean)
-    outputs, centred = len(map.weights) // columns, DEPTH * PANEL
-    for first in range(0, columns, DEPTH):
-        depth = min(DEPTH, columns - first)
+    outputs = len(map.weights) // columns
+    for first in range(0, columns, STRETCH):
+        width = min(STRETCH, columns - first)
         for row in range(rows):
-            _centre(x, row * stride + first, map, first, depth, scratch, centred + row * DEPTH)
+            _centre(x, row * stride + first, map, first, width, scratch, row * PITCH)
         for panel in range(0, outputs, PANEL):
-            weights = (map.weights, first * outputs + panel, outputs, 1)
-            if rows > ROWS:  # rows of weights that lie far apart would evict each other
-                for k in range(depth):
-                    for j in range(0, PANEL, LANES):
-                        store(
-                            scratch, k * PANEL + j, load(map.weights, weights[1] + k * outputs + j)
-                        )
-                weights = (scratch, 0, PANEL, 1)
-            multiply((out, panel, outputs, 1), (scratch, centred, DEPTH, 1), weights, rows, depth)
+            for k in range(0, width, DEPTH):
+                weights = (map.weights, panel * columns + (first + k) * PANEL, PANEL, 1)
+                depth = min(DEPTH, width - k)
+                multiply((out, panel, outputs, 1), (scratch, k, PITCH, 1), weights, rows, depth)
 
 
 @parallel

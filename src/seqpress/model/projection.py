@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from seqpress.kernels import projection
 from seqpress.kernels.runtime import aligned
@@ -14,9 +15,10 @@ class Projection:
     def __init__(self, mean: Tensor, limit: Tensor, weights: Tensor) -> None:
         """weights: (columns, outputs). NaN in a row counts as the mean."""
         self.outputs, self.padded = weights.shape[1], weights.shape[1] + -weights.shape[1] % PANEL
-        own = aligned(len(weights) * self.padded).reshape(-1, self.padded)
-        own[:, : self.outputs], own[:, self.outputs :] = weights.detach().numpy(), 0
-        self.map = projection.Map(mean.numpy(), limit.numpy(), own.reshape(-1))
+        panels = pad(weights.detach(), (0, self.padded - self.outputs)).unflatten(1, (-1, PANEL))
+        packed = aligned(panels.numel())
+        packed.reshape(-1, len(weights), PANEL)[:] = panels.transpose(0, 1).numpy()
+        self.map = projection.Map(mean.numpy(), limit.numpy(), packed)
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.stride(1) != 1 or x.stride(0) < x.shape[1]:

@@ -21,12 +21,15 @@ from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
 EVENT_STATES, SERIES_STATES = 1.3, 0.4  # the pooled states' weight among the blocks
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
-CHUNK_EVENTS, CHUNK_SEQUENCES = 2**18, 1024
+CHUNK_EVENTS, CHUNK_SEQUENCES, CHUNK_SERIES = 2**18, 2048, 384
 
 
-def passes(lengths: np.ndarray) -> list[slice]:
-    """Runs of sequences that are worth one call each, and bound its memory."""
-    return chunks(lengths, CHUNK_EVENTS, CHUNK_SEQUENCES)
+def passes(lengths: np.ndarray, series: bool = False) -> list[slice]:
+    """Runs of sequences that are worth one call each, and bound its memory.
+
+    A series has many features, and a large array of them would be fresh memory for every call.
+    """
+    return chunks(lengths, CHUNK_EVENTS, CHUNK_SERIES if series else CHUNK_SEQUENCES)
 
 
 class SequenceModel(nn.Module):
