@@ -29,7 +29,7 @@ from seqpress.model.fitting import Fitting, Targets
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.ragged import concatenate
 
-HIDDEN, STEPS = 128, 1000
+EVENT_HIDDEN, SERIES_HIDDEN, STEPS = 128, 64, 1000
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -213,15 +213,16 @@ class SequenceAutoencoder(Autoencoder):
             bool(self.wide), self.window, self.stride, self.time_unit,
         )  # fmt: skip
 
-    def _architecture(self) -> Architecture:
+    def _architecture(self, series: bool = False) -> Architecture:
         cell = self.vector == "cell"
         if cell and (self.profile or self.hidden_size not in (None, self.dim)):
             raise SeqpressError(
                 'With vector="cell" the vector is the cell state alone: pass profile=False, '
                 "and set its size with dim, not hidden_size."
             )
+        hidden = self.hidden_size or (SERIES_HIDDEN if series else EVENT_HIDDEN)
         return Architecture(
-            self.dim, self.dim if cell else self.hidden_size or HIDDEN, self.layers,
+            self.dim, self.dim if cell else hidden, self.layers,
             self.bidirectional, self.dropout, self.noise, self.decoder_dropout, self.profile,
             self.filters, cell,
         )  # fmt: skip
@@ -263,7 +264,14 @@ class SequenceAutoencoder(Autoencoder):
         held_out = None
         if validation is not None:
             held_out = self._selector(schema)(Request(validation, request.as_of))
-        self._learn(schema, sample, labels and labels.take(chosen), held_out, warm)
+        self._learn(
+            schema,
+            sample,
+            labels and labels.take(chosen),
+            held_out,
+            warm,
+            self.network_.shape if warm else None,
+        )
         return parts or found
 
     def _needs_moment(self, request: Request) -> bool:
@@ -286,7 +294,7 @@ class SequenceAutoencoder(Autoencoder):
 
     def _learn(
         self, schema: Schema, sample: Selection, labels: Labels | None = None,
-        held_out: Selection | None = None, warm: bool = False,
+        held_out: Selection | None = None, warm: bool = False, shape: Architecture | None = None,
     ) -> None:  # fmt: skip
         encoded = schema.encode(sample, self._log if warm else silent)
         data, own = encoded.batch(slice(None)), len(sample.histories)
@@ -301,7 +309,7 @@ class SequenceAutoencoder(Autoencoder):
 
         rng = np.random.default_rng(self.random_state)
         with seeded(int(rng.integers(2**63))):
-            network = SequenceModel(schema.layout, self._architecture())
+            network = SequenceModel(schema.layout, shape or self._architecture(schema.series))
             if warm:
                 network.load_state_dict(self.network_.state_dict())
             fitting = Fitting(network, data, split, own, rng, targets, warm)

@@ -57,7 +57,9 @@ class SequenceStudy(Study):
 
     def untrained(self) -> np.ndarray:
         twin = self._blank_twin()
-        twin._learn(self.model.schema_, sampling.sample(self.found)[0])
+        twin._learn(
+            self.model.schema_, sampling.sample(self.found)[0], shape=self.model.network_.shape
+        )
         return replace(self, model=twin).vectors()
 
     def aggregates(self) -> Aggregates:

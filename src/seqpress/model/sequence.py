@@ -19,7 +19,7 @@ from seqpress.model.layers import Affine, device_of, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
-EVENT_STATES, SERIES_STATES = 1.3, 0.4  # the pooled states' weight among the blocks
+EVENT_STATES, SERIES_STATES = 1.3, 0.3  # the pooled states' weight among the blocks
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
 CHUNK_EVENTS, CHUNK_SEQUENCES, CHUNK_SERIES = 2**18, 2048, 384
 
