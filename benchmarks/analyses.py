@@ -56,6 +56,5 @@ if __name__ == "__main__":
         for method, scores in anomalies(data, normal):
             trend = f"{spearmanr(lengths, scores[test & normal])[0]:.2f}" if np.ptp(lengths) else ""
             print(f"| {name} | {method} | {auc(~normal[test], scores[test]):.4f} | {trend} |")
-    print(
-        f"\nlol_role: {shared_roles(DataSet(folder / 'lol_role')):.1%} of the 5 nearest share the role."
-    )
+    shared = shared_roles(DataSet(folder / "lol_role"))
+    print(f"\nOn lol_role, {shared:.1%} of a player's 5 nearest share the player's role.")

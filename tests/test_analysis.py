@@ -148,6 +148,16 @@ def test_an_odd_cell_in_a_flat_row():
     assert anomalies(model, odd).select("item", "field").row(0) == (1, "z")
 
 
+def test_fields_may_have_the_names_of_our_own_columns(events):
+    events = events.rename({"user": "score", "item": "time", "amount": "gap", "member": "field"})
+    model = quick("score", "at", dim=1).fit(events)
+    assert model.transform(events).shape == (40, 2)
+    assert {"gap", "gap_", "time", "time_"} < set(
+        seqpress.reconstruction_table(model, events).columns
+    )
+    assert anomalies(model, events).columns[:2] == ["score", "score_"]
+
+
 def test_no_column_dominates_similarity():
     centres = RNG.standard_normal((3, 12))
     vectors = np.c_[

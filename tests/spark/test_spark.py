@@ -117,10 +117,10 @@ def test_a_task_that_fails_once_and_what_a_worker_holds(spark, model, events, tm
 def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, events, tmp_path):
     from pyspark.sql.types import StructType
 
-    from seqpress import spark as ours
+    from seqpress.spark import buckets as ours
 
     rows = distributed(spark, events, tmp_path)
-    shipped = ours._Shipped(rows, SequenceEmbedderModel.of(model).content)
+    shipped = ours.Shipped(rows, SequenceEmbedderModel.of(model).content)
 
     def look(request):
         import polars
@@ -128,12 +128,12 @@ def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, event
 
         facts = {
             "pid": os.getpid(),
-            "model": id(ours._opened(shipped)),
+            "model": id(ours.opened(shipped)),
             "threads": max(torch.get_num_threads(), polars.thread_pool_size()),
         }
         return request.data.select("user").head(1).with_columns(**facts)
 
-    buckets = ours._Buckets(rows, "user", "at", None)
+    buckets = ours.Buckets(rows, "user", "at", None)
     buckets.count = 8
     schema = StructType.fromDDL("user long, pid long, model long, threads long")
     seen = pl.DataFrame(buckets.map(rows, look, schema).toArrow())

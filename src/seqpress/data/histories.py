@@ -94,9 +94,8 @@ def check_ids(ids: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     return ids
 
 
-def positions(whole: Histories, ids: pl.Series) -> np.ndarray:
-    """Where each id is among whole entities, or -1."""
-    known = whole.keys.to_series()
+def places_among(known: pl.Series, ids: pl.Series) -> np.ndarray:
+    """Where each id is among the distinct `known` ones, or -1."""
     if known.dtype != ids.dtype:
         known, ids = as_text(known), as_text(ids)
     return ids.replace_strict(
@@ -106,7 +105,7 @@ def positions(whole: Histories, ids: pl.Series) -> np.ndarray:
 
 def including(whole: Histories, ids: pl.Series) -> Histories:
     """One history for each of `ids`, empty where there is none."""
-    at = positions(whole, ids)
+    at = places_among(whole.keys.to_series(), ids)
     starts, lengths = np.r_[whole.starts, 0][at], np.r_[whole.lengths, 0][at]
     return replace(whole, keys=ids.to_frame(), starts=starts, lengths=lengths)
 
@@ -115,7 +114,11 @@ def at_moments(
     whole: Histories, keys: pl.DataFrame, moments: np.ndarray, lookback: float | None
 ) -> Histories:
     """One history per row of `keys`: what its entity did before its moment."""
-    cut = whole.between(positions(whole, keys.to_series()), moments - (lookback or np.inf), moments)
+    cut = whole.between(
+        places_among(whole.keys.to_series(), keys.to_series()),
+        moments - (lookback or np.inf),
+        moments,
+    )
     return replace(cut, keys=keys, moments=moments).take(np.arange(len(keys)))
 
 

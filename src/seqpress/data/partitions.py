@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from seqpress.data import cutoffs, sampling
-from seqpress.data.cells import as_ids, as_text
+from seqpress.data.cells import as_ids
+from seqpress.data.histories import places_among
 from seqpress.data.matching import within
 from seqpress.data.roles import Request, Roles
 from seqpress.data.selection import Selector
 from seqpress.data.table import ROW, Table, silent, unreadable
 from seqpress.data.times import typed_times
-from seqpress.ragged import chunks
+from seqpress.ragged import chunks, offsets_of, ranges
 
 EVENTS, VECTORS = 2_000_000, 50_000  # the most in a part, unless one entity has more
 LARGE = 2 * EVENTS  # rows; a smaller table is read whole
@@ -43,24 +44,17 @@ class Partitions:
     ) -> None:
         assert roles.id
         self.table, self.id, self.request = table, roles.id, request
-        if moments := cutoffs.as_of_table(request.as_of, table, roles.id):
-            moments = replace(moments, frame=moments.collect([roles.id, *moments.schema]).lazy())
-        self.moments = moments
-        # With an as_of table, its ids are the ones that get vectors.
-        wanted = counts.with_columns(
-            len=pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
-        )
+        # What gets vectors: each id once, or once a window, or as often as an as_of table names it.
+        vectors = pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
+        wanted = counts.with_columns(len=vectors)
+        self.moments = cutoffs.as_of_table(request.as_of, table, self.id)
         if self.moments:
-            wanted = _count_by_id(self.moments, self.id)
+            rows = self.moments.collect([self.id, *self.moments.schema])
+            self._moment_rows = rows[as_ids(rows[self.id]).arg_sort()]
+            wanted = _count_by_id(replace(self.moments, frame=rows.lazy()), self.id)
         wanted = wanted.with_columns(as_ids(wanted["id"])).sort("id")
-        self.ids = wanted["id"]
-        places = (
-            as_text(counts["id"])
-            .replace_strict(
-                as_text(self.ids), np.arange(len(wanted)), default=-1, return_dtype=pl.Int64
-            )
-            .to_numpy()
-        )
+        self.ids, self._firsts = wanted["id"], offsets_of(wanted["len"].to_numpy())
+        places = places_among(self.ids, counts["id"])
         events = np.bincount(places + 1, counts["len"].to_numpy(), len(wanted) + 1)[1:]
         load = np.maximum(events, wanted["len"].to_numpy() * (EVENTS / VECTORS))
         self.slices = chunks(load.astype(np.int64), EVENTS, VECTORS)
@@ -121,7 +115,7 @@ class Partitions:
         lasts = [typed_times(x[time], x[ROW], self.table).top_k(1) for x in parts if len(x)]
         return pl.concat([x.to_frame() for x in lasts], how="vertical_relaxed").to_series().top_k(1)
 
-    def _request(self, rows: pl.LazyFrame, ids: pl.Series) -> Request:
+    def _request(self, rows: pl.LazyFrame, entities: np.ndarray) -> Request:
         """Columns that were not kept come back empty, since the roles may name them."""
         kept, as_of = rows.collect_schema(), self.request.as_of
         whole = [
@@ -129,16 +123,17 @@ class Partitions:
             for x, dtype in self.table.schema.items()
         ]
         if self.moments:
-            moments = self.moments.frame.collect()
-            own = as_text(moments[self.id]).is_in(as_text(ids).implode(), nulls_equal=True)
-            as_of = replace(self.moments, frame=moments.filter(own).lazy())
+            own = ranges(
+                self._firsts[entities], self._firsts[entities + 1] - self._firsts[entities]
+            )
+            as_of = replace(self.moments, frame=self._moment_rows[own].lazy())
         return self.request._replace(
             data=replace(self.table, frame=rows.select(ROW, *whole)), as_of=as_of
         )
 
     def __iter__(self) -> Iterator[Request]:
         for part, own in enumerate(self.slices):
-            yield self._request(self._scan(part), self.ids[own])
+            yield self._request(self._scan(part), np.arange(own.start, own.stop))
 
     def in_order(self, result: pl.DataFrame) -> pl.DataFrame:
         """A part's ids may all look like integers where those of the whole table do not."""
@@ -168,5 +163,5 @@ class Partitions:
         )
         self.table.log(f"Chose {len(ids):,} of {len(self.ids):,} entities to fit on.")
         parts = (self._scan(part).collect() for part in range(len(self)))
-        rows = pl.concat(x.filter(as_text(x[self.id]).is_in(as_text(ids).implode())) for x in parts)
-        return self._request(rows.sort(ROW).lazy(), ids)
+        rows = pl.concat(x.filter(places_among(ids, x[self.id]) >= 0) for x in parts)
+        return self._request(rows.sort(ROW).lazy(), places_among(self.ids, ids))

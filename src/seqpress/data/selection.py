@@ -54,14 +54,19 @@ class Selector:
     carries_label: bool = False  # the label column is read along with the fields
     labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
+    def opened(self, request: Request) -> Request:
+        """With its data as a `Table`, if it is one."""
+        data = open_array(request.data)
+        return request._replace(data=open_table(data, self.dialect, self.log) or data)
+
     def __call__(self, request: Request) -> Selection:
-        roles, data = self.roles, open_array(request.data)
+        roles, table = self.roles, self.opened(request).data
         if not roles.time and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
-        if (table := open_table(data, self.dialect, self.log)) is None:
-            selection = self._items(items.from_sequences(data, request.lengths))
+        if not isinstance(table, Table):
+            selection = self._items(items.from_sequences(table, request.lengths))
         elif request.lengths is not None:
             raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
         else:

@@ -67,7 +67,7 @@ def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
         or not np.isfinite(values).all()
     ):
         raise SeqpressError(
-            f"Expected vectors as transform gives, with no number missing; got shape {values.shape}."
+            f"Expected vectors as transform gives, with none missing; got shape {values.shape}."
         )
     if keys.width and len(keys) != len(values):
         raise SeqpressError(

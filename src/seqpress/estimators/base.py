@@ -248,7 +248,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
         columns = torch.from_numpy(vectors).T.contiguous().numpy()  # faster than Polars or NumPy
-        return pl.DataFrame(columns, list(self.get_feature_names_out()), orient="col")
+        return pl.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
 
     def _study(self, data: Any) -> Study:
         raise NotImplementedError

@@ -11,10 +11,9 @@ import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress.data import items, results, sampling
-from seqpress.data.labels import Labels, read_labels, refuse_as_field
-from seqpress.data.matching import within
+from seqpress.data.gathering import Supervision, gather
+from seqpress.data.labels import Labels, refuse_as_field
 from seqpress.data.partitions import Partitions
-from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
 from seqpress.data.schema import Schema
 from seqpress.data.selection import Selection, Selector
@@ -234,63 +233,30 @@ class SequenceAutoencoder(Autoencoder):
                 'vector="cell" has no supervised head, so it takes no label_weight.'
             )
         self._architecture()
-        warm = self._is_warm()
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
         selector = Selector(self._roles(), self._dialect, self._log)
-        if warm:
-            selector = self._selector(self.schema_)
-            if self.label:
-                refuse_as_field(self.label, self.schema_.fields.order)
-                selector = replace(selector, roles=replace(selector.roles, label=self.label))
-            request = request._replace(as_of="latest") if self._needs_moment(request) else request
-        apart = bool(self.label_weight) and y is not None
-        selector = replace(
-            selector, carries_label=bool(self.label_weight) and not apart, labels_apart=apart
-        )
-        request = self._opened(request)
-        if parts := Partitions.of(request, selector):
-            request = parts.sample(
-                selector,
-                (lambda keys: self._given_labels(y, keys, len(keys)).known) if apart else None,
-            )
-        found = selector(request)
-        labels = self._labels(found, y) if self.label_weight else None
-        sample, chosen = sampling.sample(found, labelled=labels.known if labels else None)
+        if warm := self._is_warm():
+            selector, request = self._continuation(request)
+        supervision = Supervision(y, self.label_kind) if self.label_weight else None
+        source, sample, labels = gather(request, selector, supervision)
         schema = self.schema_.moved_to(sample) if warm else Schema.fit(sample, self.kind)
-        sequences = f"{len(chosen):,} of {len(found.histories):,} sequences"
-        self._log(f"Fitting on {sample.histories.lengths.sum():,} events in {sequences}.")
         self._log(schema.describe())
         held_out = None
         if validation is not None:
             held_out = self._selector(schema)(Request(validation, request.as_of))
-        self._learn(
-            schema,
-            sample,
-            labels and labels.take(chosen),
-            held_out,
-            warm,
-            self.network_.shape if warm else None,
-        )
-        return parts or found
+        self._learn(schema, sample, labels, held_out, warm, self.network_.shape if warm else None)
+        return source
 
-    def _needs_moment(self, request: Request) -> bool:
-        return request.as_of is None and bool(self.time) and not self.window
-
-    def _given_labels(self, y: Any, keys: pl.DataFrame | None, count: int) -> Labels:
-        return read_labels(y, keys, count, self.label, self.label_kind, self._dialect, self._log)
-
-    def _labels(self, found: Selection, y: Any) -> Labels:
-        name, histories = found.roles.label, found.histories
-        if y is not None:
-            labels = self._given_labels(y, found.keys, len(histories))
-        elif name and name in histories.rows.columns:
-            labels = Labels.of(within(histories, name, found.table), self.label_kind)
-        else:
-            raise SeqpressError("label_weight needs labels: a label= column, or y (--labels).")
-        refuse_as_field(labels.name, found.fields)
-        self._log(f"{labels.known.sum():,} of {len(histories):,} have a label: {labels}.")
-        return labels
+    def _continuation(self, request: Request) -> tuple[Selector, Request]:
+        """Newer data is read as the fitted data was, but its ages count from its own end."""
+        selector = self._selector(self.schema_)
+        if self.label:
+            refuse_as_field(self.label, self.schema_.fields.order)
+            selector = replace(selector, roles=replace(selector.roles, label=self.label))
+        if request.as_of is None and self.time and not self.window:
+            request = request._replace(as_of="latest")
+        return selector, request
 
     def _learn(
         self, schema: Schema, sample: Selection, labels: Labels | None = None,
@@ -324,13 +290,10 @@ class SequenceAutoencoder(Autoencoder):
         check_is_fitted(self)
         return self._open(self._selector(self.schema_)(Request(data, as_of, lookback, lengths)))
 
-    def _opened(self, request: Request) -> Request:
-        data = open_array(request.data)
-        return request._replace(data=open_table(data, self._dialect, self._log) or data)
-
     def _source(self, request: Request) -> Selection | Partitions:
         check_is_fitted(self)
-        request, selector = self._opened(request), self._selector(self.schema_)
+        selector = self._selector(self.schema_)
+        request = selector.opened(request)
         return Partitions.of(request, selector) or selector(request)
 
     def _embed(self, request: Request) -> pl.DataFrame:

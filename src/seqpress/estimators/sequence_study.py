@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from seqpress.data import sampling
+from seqpress.data import results, sampling
 from seqpress.data.aggregates import Aggregates, event_aggregates
 from seqpress.data.matching import POSITION
 from seqpress.data.schema import Encoded
@@ -100,7 +100,8 @@ class SequenceStudy(Study):
         places = [pl.Series("step", decoded.steps)]
         if schema.clock:
             places.append(rows[schema.roles.time[0]].alias("time"))
-            values.append(self.encoded.gaps())
+            values += results.beside(values, [self.encoded.gaps()])
+            gaps = results.beside(fields, gaps)
         return Cells(decoded.owners, pl.DataFrame(places), values, fields + gaps)
 
     def columns(self) -> list[ColumnState]:
