@@ -30,8 +30,7 @@ def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
 def _narrowed(responses: Tensor, weight: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not weight.is_cpu:
         return send(responses, weight.device).clamp_(-STRONGEST, STRONGEST) @ weight.T
-    columns = weight.shape[1]
-    return Projection(torch.zeros(columns), torch.full((columns,), STRONGEST), weight.T)(responses)
+    return Projection.of(weight, STRONGEST)(responses)
 
 
 class Encoder(nn.Module):

@@ -1,5 +1,7 @@
 """From decoder states to fields: one loss and one prediction per field."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,11 +14,12 @@ from torch.nn.functional import (
 )
 
 from seqpress.model.layers import send
+from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged
 
 EXACT = 512  # the largest vocabulary that trains on the full softmax
 NEGATIVES, RANK = 256, 64
-LOGITS = 2**22  # held at once
+LOGITS, FEWEST = 2**20, 128  # logits held at once, unless that is fewer events
 NEVER = -20.0  # the logit of what the fitted data never showed
 
 
@@ -31,22 +34,26 @@ class CategoryHead(nn.Module):
         self.narrow = nn.Linear(hidden, rank) if rank else nn.Identity()
         self.weight = nn.Parameter(torch.randn(size, rank or hidden) * 0.02)
         self.register_buffer("prior", torch.zeros(size))
+        self._events = max(LOGITS // size, FEWEST)
 
     def prepare(self, codes: np.ndarray) -> None:
         shares = torch.from_numpy(np.bincount(codes, minlength=len(self.prior)) / len(codes))
         self.prior[:] = shares.log().clamp(min=NEVER)
 
-    def _logits(self, states: Tensor) -> Tensor:
-        return linear(self.narrow(states), self.weight, self.prior)
+    def _logits(self, states: Tensor) -> Iterator[Tensor]:
+        """For a few events at a time."""
+        parts = self.narrow(states).split(self._events)
+        if len(parts) == 1 or torch.is_grad_enabled() or not states.is_cpu:
+            return (linear(part, self.weight, self.prior) for part in parts)
+        project = Projection.of(self.weight)
+        return (project(part) + self.prior for part in parts)
 
     def loss(self, states: Tensor, codes: Tensor, rng: np.random.Generator | None) -> Tensor:
         """Cross-entropy per event; with `rng`, a large vocabulary's is estimated from a sample."""
         size = len(self.prior)
         if rng is None or size <= EXACT:
-            parts = zip(states.split(LOGITS // size), codes.split(LOGITS // size), strict=True)
-            return torch.cat(
-                [cross_entropy(self._logits(x), y, reduction="none") for x, y in parts]
-            )
+            parts = zip(self._logits(states), codes.split(self._events), strict=True)
+            return torch.cat([cross_entropy(x, y, reduction="none") for x, y in parts])
         # Rare categories are drawn more often than they occur, and each logit is corrected by the
         # number of draws that its category can expect.
         log_draws = (self.prior / 2).log_softmax(0) + float(np.log(NEGATIVES))
@@ -63,8 +70,7 @@ class CategoryHead(nn.Module):
 
     def predict(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The likeliest code's probability, and that code."""
-        parts = states.split(LOGITS // len(self.prior))
-        best = [self._logits(part).softmax(1).max(1) for part in parts]
+        best = [logits.softmax(1).max(1) for logits in self._logits(states)]
         return torch.cat([b.values for b in best]), torch.cat([b.indices for b in best])
 
 

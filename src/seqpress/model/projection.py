@@ -1,5 +1,7 @@
 """A fixed linear map of centred and clipped rows, on the CPU kernel."""
 
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +21,11 @@ class Projection:
         packed = aligned(panels.numel())
         packed.reshape(-1, len(weights), PANEL)[:] = panels.transpose(0, 1).numpy()
         self.map = projection.Map(mean.numpy(), limit.numpy(), packed)
+
+    @classmethod
+    def of(cls, weight: Tensor, limit: float = torch.inf) -> Self:
+        """From a linear layer's weight (outputs, inputs), with no centring."""
+        return cls(torch.zeros(weight.shape[1]), torch.full(weight.shape[1:], limit), weight.T)
 
     def __call__(self, x: Tensor) -> Tensor:
         if x.stride(1) != 1 or x.stride(0) < x.shape[1]:
