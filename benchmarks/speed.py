@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
-from timing import features, kernel, rivals, scale
+from timing import features, kernel, rivals, scale, spark
 
 PARTS = {
     "kernel": kernel.run,
@@ -16,6 +16,7 @@ PARTS = {
     "latency": rivals.latency,
     "features": features.run,
     "scale": scale.run,
+    "spark": spark.run,
 }
 
 if __name__ == "__main__":
