@@ -12,7 +12,7 @@ from seqpress.analysis.probes import Task, assign_folds, cross_validate, standar
 from seqpress.data import flat
 from seqpress.data.aggregates import Aggregates, flat_aggregates
 from seqpress.data.labels import Labels, refuse_as_field
-from seqpress.data.matching import key_names, match
+from seqpress.data.matching import keyed_by, match
 from seqpress.data.readers import open_table
 from seqpress.data.roles import Roles
 from seqpress.data.table import plain_name, silent
@@ -48,12 +48,11 @@ def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.
     table = open_table(given, replace(model._dialect, header=None), model._log)
     table = table or open_table(pl.DataFrame(np.asarray(given), orient="row"))
     assert table
-    table = table.aligned([] if keys is None else keys.columns)
-    table.require(shared := key_names(table, keys))
+    table, shared = keyed_by(table, keys)
     unwanted = {plain_name(name) for name in (*shared, *table.incidental, label)}
     if not (names := [name for name in table.schema if plain_name(name) not in unwanted]):
         raise SeqpressError(f"There is no feature in {table.name}, only keys and the label.")
-    matched = match(table, names, keys, len(study))
+    matched = match(table, shared, names, keys, len(study))
     if absent := matched.rows.gather(rows).null_count():
         model._log(f"{absent:,} of {len(rows):,} entities have no row in {table.name}.")
     columns = matched.columns.hstack([matched.rows])[rows]

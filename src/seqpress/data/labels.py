@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
-from seqpress.data.matching import Matched, key_names, match
+from seqpress.data.matching import Matched, keyed_by, match
 from seqpress.data.numbers import MISSING, as_numbers, holds_numbers
 from seqpress.data.readers import is_pandas, open_array, open_table
 from seqpress.data.table import Dialect, Log, Table, plain_name
@@ -113,11 +113,8 @@ def read_labels(
 
     A table's label is the column `name` or "label", or else its only one besides the keys.
     """
-    wanted = [] if keys is None else keys.columns
-    table = _as_table(given, next(iter(wanted), None), replace(dialect, header=None), log).aligned(
-        wanted
-    )
-    table.require(shared := key_names(table, keys))
+    id = None if keys is None else keys.columns[0]
+    table, shared = keyed_by(_as_table(given, id, replace(dialect, header=None), log), keys)
     others = [x for x in table.schema if x not in shared and x not in table.incidental]
     named = [x for x in others if plain_name(x) == plain_name(name or "label")]
     if len(named or others) != 1:
@@ -125,7 +122,7 @@ def read_labels(
             f"Say which column of {table.name} is the label with label= (--label): "
             f"besides the keys it has {listing(others) or 'none'}."
         )
-    return Labels.of(match(table, named or others, keys, count), kind)
+    return Labels.of(match(table, shared, named or others, keys, count), kind)
 
 
 def refuse_as_field(label: str, fields: list[str]) -> None:

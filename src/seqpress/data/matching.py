@@ -43,7 +43,7 @@ def _gathered(rows: pl.DataFrame, at: pl.Series, table: Table) -> Matched:
     return Matched(rows.drop(ROW), rows[ROW], table)
 
 
-def key_names(table: Table, keys: pl.DataFrame | None) -> list[str]:
+def _key_names(table: Table, keys: pl.DataFrame | None) -> list[str]:
     """The table's columns that say whose row it is."""
     if keys is not None:
         return [name for i, name in enumerate(keys.columns) if i == 0 or name in table.schema]
@@ -53,9 +53,17 @@ def key_names(table: Table, keys: pl.DataFrame | None) -> list[str]:
     return [POSITION] if not items.has_nulls() and items.is_unique().all() else []
 
 
-def match(table: Table, names: list[str], keys: pl.DataFrame | None, count: int) -> Matched:
-    """These columns, by the keys that the table has; where there are no keys, by position."""
-    shared = key_names(table, keys)
+def keyed_by(table: Table, keys: pl.DataFrame | None) -> tuple[Table, list[str]]:
+    """The table with the keys' own spelling, and those of them that it has."""
+    table = table.aligned([] if keys is None else keys.columns)
+    table.require(shared := _key_names(table, keys))
+    return table, shared
+
+
+def match(
+    table: Table, shared: list[str], names: list[str], keys: pl.DataFrame | None, count: int
+) -> Matched:
+    """These columns, by the `shared` keys; where there are none, by position."""
     rows = table.collect(shared + names)
     if not shared:
         if len(rows) != count:

@@ -160,7 +160,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
         def fingerprint() -> str:
             arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
-            return storage.digest(json.dumps(self._stored_parameters()), arrays)
+            return storage.digest(json.dumps(learned["fitted_parameters_"]), arrays)
 
         def checkpoint(session: Session) -> None:
             twin = copy.copy(self)

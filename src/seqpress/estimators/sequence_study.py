@@ -14,13 +14,13 @@ from seqpress.data.matching import POSITION
 from seqpress.data.schema import Encoded
 from seqpress.data.selection import NO_ID, Selection
 from seqpress.data.table import silent
-from seqpress.estimators.study import Cells, ColumnState, Study, column_states
+from seqpress.estimators.study import Cells, ColumnState, RaggedStudy, column_states
 from seqpress.model.sequence import passes
 from seqpress.ragged import Ragged, concatenate
 
 
 @dataclass(frozen=True)
-class SequenceStudy(Study):
+class SequenceStudy(RaggedStudy):
     model: Any
     found: Selection
     encoded: Encoded
@@ -52,9 +52,6 @@ class SequenceStudy(Study):
         parts = passes(self.found.histories.lengths, self.model.schema_.series)
         return map(self.encoded.batch, parts)
 
-    def vectors(self) -> np.ndarray:
-        return self.model.network_.encode_all(self.batches(), len(self)).numpy()
-
     def untrained(self) -> np.ndarray:
         twin = self._blank_twin()
         twin._learn(
@@ -69,9 +66,6 @@ class SequenceStudy(Study):
         seen = self.model.labelled_
         return np.isin(self.encoded.identities(), seen) if len(seen) else super().saw_label()
 
-    def scores(self) -> np.ndarray:
-        return np.concatenate([self.model.network_.strangeness(x) for x in self.batches()])
-
     def mean_loss(self, vectors: torch.Tensor) -> float:
         return self.model.network_.mean_loss(self.encoded.batch(slice(None)), vectors)
 
@@ -83,15 +77,15 @@ class SequenceStudy(Study):
         return self._cells(self.decoded())
 
     def surprises(self) -> tuple[Cells, np.ndarray]:
-        expected, excess = zip(*map(self.model.network_.surprises, self.batches()), strict=True)
-        cells, fields = self._cells(concatenate(list(expected))), self.model.schema_.fields
+        expected, excess = self._surprises()
+        cells, fields = self._cells(expected), self.model.schema_.fields
         # The network's order is numbers, the gap, then categories.
         numbers, categories = (
             [x.name for x in kind] for kind in (fields.numbers, fields.categories)
         )
         gap = [None] * (len(cells.values) - len(fields.order))
         place = {name: i for i, name in enumerate([*numbers, *gap, *categories])}
-        return cells, np.concatenate(excess)[:, [place[name] for name in fields.order + gap]]
+        return cells, excess[:, [place[name] for name in fields.order + gap]]
 
     def _cells(self, decoded: Ragged) -> Cells:
         schema, rows = self.model.schema_, self.encoded.originals()

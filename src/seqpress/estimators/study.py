@@ -1,6 +1,7 @@
 """One reading of an input as a fitted model sees it: what every analysis starts from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from seqpress.data import results
 from seqpress.data.aggregates import Aggregates
 from seqpress.data.cells import stable_hash
 from seqpress.data.matching import POSITION
-from seqpress.ragged import offsets_of
+from seqpress.ragged import Ragged, concatenate, offsets_of
 
 
 class Cells(NamedTuple):
@@ -171,3 +172,21 @@ class Study(ABC):
         rows = rows.join(found, "owner", "left", maintain_order="left_right")
         scored = results.keyed(keys, pl.DataFrame({"score": scores}))[rows["owner"]]
         return results.keyed(scored, causes.select(pl.all().gather(rows["index"])))
+
+
+class RaggedStudy(Study):
+    """Of sequences or texts, which one kind of network reads in batches."""
+
+    @abstractmethod
+    def batches(self) -> Iterator[Ragged]: ...
+
+    def vectors(self) -> np.ndarray:
+        return self.model.network_.encode_all(self.batches(), len(self)).numpy()
+
+    def scores(self) -> np.ndarray:
+        return np.concatenate([self.model.network_.strangeness(x) for x in self.batches()])
+
+    def _surprises(self) -> tuple[Ragged, np.ndarray]:
+        """What the network expected, and each loss's excess, in the network's order of fields."""
+        expected, excess = zip(*map(self.model.network_.surprises, self.batches()), strict=True)
+        return concatenate(list(expected)), np.concatenate(excess)

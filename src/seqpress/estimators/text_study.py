@@ -13,16 +13,16 @@ from seqpress.data.aggregates import Aggregates, text_aggregates, word_traits
 from seqpress.data.texts import Texts
 from seqpress.data.tokens import UNKNOWN, Tokens
 from seqpress.estimators.base import seeded
-from seqpress.estimators.study import Cells, ColumnState, Study
+from seqpress.estimators.study import Cells, ColumnState, RaggedStudy
 from seqpress.model.sequence import passes
 from seqpress.model.text import TextModel
-from seqpress.ragged import Ragged, concatenate
+from seqpress.ragged import Ragged
 
 CAPTION = 200  # characters
 
 
 @dataclass(frozen=True)
-class TextStudy(Study):
+class TextStudy(RaggedStudy):
     model: Any
     found: Texts
     data: Ragged
@@ -53,9 +53,6 @@ class TextStudy(Study):
     def batches(self) -> Iterator[Ragged]:
         return map(self.data.take, passes(self.data.lengths))
 
-    def vectors(self) -> np.ndarray:
-        return self.model.network_.encode_all(self.batches(), len(self)).numpy()
-
     def untrained(self) -> np.ndarray:
         twin, fitted = self._blank_twin(), self.model.network_
         with seeded(0):
@@ -75,20 +72,16 @@ class TextStudy(Study):
     def traits(self) -> Aggregates:
         return word_traits(self.texts)
 
-    def scores(self) -> np.ndarray:
-        return np.concatenate([self.model.network_.strangeness(x) for x in self.batches()])
-
     def mean_loss(self, vectors: torch.Tensor) -> float:
         return self.model.network_.mean_loss(self.data, vectors)
 
     def surprises(self) -> tuple[Cells, np.ndarray]:
-        network = self.model.network_
-        expected, excess = zip(*map(network.surprises, self.batches()), strict=True)
-        truth, guess = network.decoder.whole(self.data).events, concatenate(list(expected))
+        guess, excess = self._surprises()
+        truth = self.model.network_.decoder.whole(self.data).events
         tokens = pl.Series(self.fields[0], [*self.model.tokens_.vocabulary, UNKNOWN, "[end]"])
         given, guessed = ([tokens.str.strip_chars().gather(x.codes[:, 0])] for x in (truth, guess))
         places = pl.DataFrame({"step": truth.steps})
-        return Cells(truth.owners, places, given, guessed), np.concatenate(excess)
+        return Cells(truth.owners, places, given, guessed), excess
 
     def reconstructions(self) -> Cells:
         decoded = pl.Series(self.fields[0], self.model.inverse_transform(self.vectors()), pl.String)

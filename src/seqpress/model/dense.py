@@ -79,13 +79,16 @@ class DenseModel(nn.Module):
         device = device_of(self)
         return send(codes, device).long(), send(numbers, device)
 
+    def _absent(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """The columns that may be missing, and a flag for each of their cells."""
+        at = send(np.array(self.shape.optional), numbers.device)
+        return at, numbers[:, at].isnan().float()
+
     def inputs(self, codes: Tensor, numbers: Tensor) -> Tensor:
         """-> (rows, inputs)"""
         parts = [numbers.nan_to_num(0.0)]
         if self.shape.optional:
-            parts.append(
-                numbers[:, send(np.array(self.shape.optional), numbers.device)].isnan().float()
-            )
+            parts.append(self._absent(numbers)[1])
         for field, size in enumerate(self.shape.categories):
             parts.append(
                 numbers.new_zeros(len(codes), size).scatter_(1, codes[:, field, None], 1.0)
@@ -126,8 +129,7 @@ class DenseModel(nn.Module):
             counts = (seen - numbers).nan_to_num_(0.0).sign_().abs_()
             each = ((values - numbers.nan_to_num(0.0)) * counts).square()
         if self.shape.optional:
-            at = send(np.array(self.shape.optional), output.device)
-            absent = numbers[:, at].isnan().float()
+            at, absent = self._absent(numbers)
             each = each.index_add(
                 1, at, binary_cross_entropy_with_logits(flags, absent, reduction="none")
             )
