@@ -16,12 +16,16 @@ import numpy as np
 from numba import prange
 
 from seqpress.kernels.matmul import multiply
+from seqpress.kernels.packing import pack_gates, pack_inputs, unpack_gates
 from seqpress.kernels.runtime import parallel
 from seqpress.kernels.simd import (
     LANES,
+    LINE,
     PANEL,
     Vector,
     add_to,
+    copy,
+    fill,
     fma,
     helper,
     inline,
@@ -29,6 +33,7 @@ from seqpress.kernels.simd import (
     keep_if_equal,
     larger,
     load,
+    prefetch,
     sigmoid,
     spread,
     store,
@@ -55,7 +60,7 @@ class Job(NamedTuple):
 class Values(NamedTuple):
     """The arrays on either side of the layer, or their gradients. Empty ones are skipped."""
 
-    table: np.ndarray  # (rows, 4 * hidden); its gradient has one copy per worker
+    table: np.ndarray  # (rows, 4, hidden)
     dense: np.ndarray  # (events, width)
     initial: np.ndarray  # (sequences, 2, hidden): state and cell
     states: np.ndarray  # (events, hidden)
@@ -105,9 +110,16 @@ def _segment(job: Job, length: int, step: int) -> tuple[int, int, int]:
 
 
 @inline
-def _panel(array: np.ndarray, at: int) -> tuple[Vector, Vector, Vector, Vector]:
-    first, second = load(array, at), load(array, at + LANES)
-    return first, second, load(array, at + 2 * LANES), load(array, at + 3 * LANES)
+def _panel(array: np.ndarray, at: int, gap: int = LANES) -> tuple[Vector, Vector, Vector, Vector]:
+    first, second = load(array, at), load(array, at + gap)
+    return first, second, load(array, at + 2 * gap), load(array, at + 3 * gap)
+
+
+@inline
+def _sweep(size: int, stride: int, turn: int) -> range:
+    """Up to `size` and down again by turns: what was read last is what the cache still holds."""
+    down, last = turn & 1, (size - 1) // stride * stride
+    return range(last * down, -1 if down else size, -stride if down else stride)
 
 
 @inline
@@ -119,24 +131,15 @@ def _store_panel(array: np.ndarray, at: int, i: Vector, f: Vector, g: Vector, o:
 
 
 @inline
+def _fetch(array: np.ndarray, at: int, size: int) -> None:
+    for j in range(0, size, LINE):
+        prefetch(array, at + j)
+
+
+@inline
 def _add(target: np.ndarray, to: int, source: np.ndarray, at: int, size: int, scale: float) -> None:
     for j in range(0, size, LANES):
         add_to(target, to + j, load(source, at + j) * spread(scale))
-
-
-@inline
-def _fill(target: np.ndarray, to: int, size: int, value: float) -> None:
-    for j in range(0, size, LANES):
-        store(target, to + j, spread(value))
-
-
-@inline
-def _copy(target: np.ndarray, to: int, source: np.ndarray, at: int, size: int) -> None:
-    whole = size - size % LANES
-    for j in range(0, whole, LANES):
-        store(target, to + j, load(source, at + j))
-    for j in range(whole, size):
-        target[to + j] = source[at + j]
 
 
 @helper
@@ -148,15 +151,15 @@ def _forward_tile(
     hidden, depth, stride, rows = job.hidden, job.hidden + job.width, tape.stride, tape.rows
     training, active, home = len(tape.peaks) > 0, len(ids), here
     sums, maxima = TILE * PANEL, TILE * (PANEL + hidden)
-    _fill(scratch, sums, active * hidden, 0.0)
-    _fill(scratch, maxima, active * hidden, -2.0)
+    fill(scratch, sums, active * hidden, 0.0)
+    fill(scratch, maxima, active * hidden, -2.0)
     for row in range(active):
         at = here + row * stride
         if len(io.initial):
-            _copy(rows, at + hidden, io.initial, ids[row] * 2 * hidden, hidden)
-            _copy(rows, at, io.initial, (ids[row] * 2 + 1) * hidden, hidden)
+            copy(rows, at + hidden, io.initial, ids[row] * 2 * hidden, hidden)
+            copy(rows, at, io.initial, (ids[row] * 2 + 1) * hidden, hidden)
         else:
-            _fill(rows, at, 2 * hidden, 0.0)
+            fill(rows, at, 2 * hidden, 0.0)
         events[TILE + row] = 0  # the step at which this row next needs attention
 
     step = 0
@@ -167,15 +170,20 @@ def _forward_tile(
         for row in range(active):
             events[row] = _event(job, ids[row], step)
             to = here + row * stride + 2 * hidden
-            _copy(rows, to, io.dense, events[row] * job.width, job.width)
+            copy(rows, to, io.dense, events[row] * job.width, job.width)
 
-        for unit in range(0, hidden, LANES):
+        for unit in _sweep(hidden, LANES, step):
             for row in range(active):
                 i = f = g = o = spread(0.0)
                 for lookup in range(job.lookups.shape[1]):
-                    entry = _panel(io.table, 4 * (job.lookups[events[row], lookup] * hidden + unit))
+                    at = 4 * hidden * job.lookups[events[row], lookup] + unit
+                    entry = _panel(io.table, at, hidden)
                     i, f, g, o = i + entry[0], f + entry[1], g + entry[2], o + entry[3]
                 _store_panel(scratch, row * PANEL, i, f, g, o)
+                if training:  # the tape is too long for the cache
+                    _fetch(rows, here + row * stride + tape.gates_at + 4 * unit, PANEL)
+                    prefetch(rows, after + row * stride + unit)
+                    prefetch(rows, after + row * stride + hidden + unit)
             inputs = (rows, here + hidden + skip, stride, 1)
             panel = (weights, 4 * unit * depth + skip * PANEL, PANEL, 1)
             multiply((scratch, 0, PANEL, 1), inputs, panel, active, depth - skip)
@@ -204,7 +212,7 @@ def _forward_tile(
         for row in range(active):
             at = after + row * stride
             if len(io.states):
-                _copy(io.states, events[row] * hidden, rows, at + hidden, hidden)
+                copy(io.states, events[row] * hidden, rows, at + hidden, hidden)
             if step < events[TILE + row]:
                 continue
             length, pooled = _length(job, ids[row]), ids[row] * job.slots * hidden
@@ -213,12 +221,12 @@ def _forward_tile(
             _add(io.pooled, pooled + MEAN * hidden, scratch, own, hidden, 1 / length)
             if slot < job.slots:
                 _add(io.pooled, pooled + slot * hidden, scratch, own, hidden, 1 / (end - first))
-            _fill(scratch, own, hidden, 0.0)
+            fill(scratch, own, hidden, 0.0)
             events[TILE + row] = min(step + FLUSH, _segment(job, length, step + 1)[2] - 1)
             if step == length - 1:
-                _copy(io.pooled, pooled + LAST * hidden, rows, at + hidden, hidden)
-                _copy(io.pooled, pooled + CELL * hidden, rows, at, hidden)
-                _copy(io.pooled, pooled + MAX * hidden, scratch, maxima + row * hidden, hidden)
+                copy(io.pooled, pooled + LAST * hidden, rows, at + hidden, hidden)
+                copy(io.pooled, pooled + CELL * hidden, rows, at, hidden)
+                copy(io.pooled, pooled + MAX * hidden, scratch, maxima + row * hidden, hidden)
                 remaining -= 1
         here, active, step = after, remaining, step + 1
     return here if training else home
@@ -244,8 +252,8 @@ def _backward_tile(
     for step in range(_length(job, ids[0]) - 1, -1, -1):
         while active < len(ids) and _length(job, ids[active]) > step:
             pooled = ids[active] * job.slots * hidden
-            _copy(scratch, active * span, grad.pooled, pooled + LAST * hidden, hidden)
-            _copy(scratch, cells + active * hidden, grad.pooled, pooled + CELL * hidden, hidden)
+            copy(scratch, active * span, grad.pooled, pooled + LAST * hidden, hidden)
+            copy(scratch, cells + active * hidden, grad.pooled, pooled + CELL * hidden, hidden)
             active += 1
         here -= active * stride
 
@@ -275,18 +283,23 @@ def _backward_tile(
                 _store_panel(rows, to, d_i, d_f, d_g, d_o)
             for lookup in range(job.lookups.shape[1]):
                 entry = job.lookups[event, lookup] * gates
-                _add(grad.table, entry, rows, at + tape.gates_at, gates, 1.0)
+                for unit in range(0, hidden, LANES):
+                    for gate, value in enumerate(_panel(rows, at + tape.gates_at + 4 * unit)):
+                        add_to(grad.table, entry + gate * hidden + unit, value)
 
-        _fill(scratch, 0, active * span, 0.0)
-        for column in range(0, span, PANEL):
-            for k in range(0, gates, DEPTH):
+        fill(scratch, 0, active * span, 0.0)
+        ahead, portion = here, (active * stride * PANEL * DEPTH // len(weights) // LINE + 1) * LINE
+        for column in _sweep(span, PANEL, step):
+            for k in _sweep(gates, DEPTH, step):
+                ahead -= portion
+                _fetch(rows, ahead, portion)  # the next step's rows, a few at a time
                 d_gates = (rows, here + tape.gates_at + k, stride, 1)
                 panel = (weights, column * gates + k * PANEL, PANEL, 1)
                 multiply((scratch, column, span, 1), d_gates, panel, active, min(DEPTH, gates - k))
         if len(grad.dense):
             for row in range(active):
                 to = _event(job, ids[row], step) * job.width
-                _copy(grad.dense, to, scratch, row * span + hidden, job.width)
+                copy(grad.dense, to, scratch, row * span + hidden, job.width)
 
         # The weights' gradient is summed every few steps, while those rows are still in cache.
         count = (pending - here) // stride
@@ -299,8 +312,8 @@ def _backward_tile(
 
     if len(grad.initial):
         for row in range(active):
-            _copy(grad.initial, ids[row] * 2 * hidden, scratch, row * span, hidden)
-            _copy(grad.initial, (ids[row] * 2 + 1) * hidden, scratch, cells + row * hidden, hidden)
+            copy(grad.initial, ids[row] * 2 * hidden, scratch, row * span, hidden)
+            copy(grad.initial, (ids[row] * 2 + 1) * hidden, scratch, cells + row * hidden, hidden)
     return here
 
 
@@ -333,25 +346,40 @@ def _backward_share(
 
 @parallel
 def forward(
-    workers: int, job: Job, io: Values, weights: np.ndarray, tape: Tape, scratch: np.ndarray
-) -> None:
-    """weights: (4 * hidden / PANEL, hidden + width, PANEL). scratch: (workers, scratch_size)."""
+    workers: int, job: Job, io: Values, recurrent: np.ndarray, incoming: np.ndarray,
+    panels: np.ndarray, tape: Tape, scratch: np.ndarray,
+) -> None:  # fmt: skip
+    """`panels` is room for the weights. scratch: (workers, scratch_size)."""
     events = np.empty((workers, 2 * TILE), np.int64)
+    for panel in prange(job.hidden // LANES):
+        pack_gates(recurrent, incoming, np.int64(panel) * LANES, panels)
     for worker in prange(workers):
-        _forward_share(np.int64(worker), job, io, weights, tape, scratch[worker], events[worker])
+        _forward_share(np.int64(worker), job, io, panels, tape, scratch[worker], events[worker])
 
 
 @parallel
 def backward(
-    workers: int, job: Job, grad: Values, weights: np.ndarray, d_weights: np.ndarray,
-    d_table: np.ndarray, tape: Tape, scratch: np.ndarray,
+    workers: int, job: Job, grad: Values, recurrent: np.ndarray, incoming: np.ndarray,
+    panels: np.ndarray, d_recurrent: np.ndarray, d_incoming: np.ndarray, sums: np.ndarray,
+    tape: Tape, scratch: np.ndarray,
 ) -> None:  # fmt: skip
-    """weights: (columns / PANEL, 4 * hidden, PANEL). Overwrites the gates on the tape.
+    """Overwrites the gates on the tape.
 
-    Each worker sums into its own row of `d_weights` (laid out as in `forward`) and of `d_table`.
+    Each worker has a row of `sums`, for the gradients of the weights and then of the table.
     """
+    size = 4 * job.hidden * (job.hidden + job.width)
     for worker in prange(workers):
-        own = Values(d_table[worker], grad.dense, grad.initial, grad.states, grad.pooled)
-        _backward_share(
-            np.int64(worker), job, own, weights, d_weights[worker], tape, scratch[worker]
-        )
+        for unit in range(np.int64(worker) * LANES, job.hidden, workers * LANES):
+            pack_inputs(recurrent, incoming, unit, panels, scratch[worker])
+    for worker in prange(workers):
+        own = sums[worker]
+        fill(own, 0, len(own), 0.0)
+        values = Values(own[size:], grad.dense, grad.initial, grad.states, grad.pooled)
+        _backward_share(np.int64(worker), job, values, panels, own, tape, scratch[worker])
+    for panel in prange(job.hidden // LANES):
+        unpack_gates(d_recurrent, d_incoming, np.int64(panel) * LANES, sums)
+    for row in prange(len(grad.table) // (4 * job.hidden)):
+        at = np.int64(row) * 4 * job.hidden
+        copy(grad.table, at, sums[0], size + at, 4 * job.hidden)
+        for worker in range(1, workers):
+            _add(grad.table, at, sums[worker], size + at, 4 * job.hidden, 1.0)

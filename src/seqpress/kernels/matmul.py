@@ -6,7 +6,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from seqpress.kernels.simd import LANES, ROWS, Memory, emit_fma, helper
+from seqpress.kernels.simd import LANES, LINE, ROWS, Memory, emit_fma, helper
+
+# A tile of so few rows waits for its right side, which is therefore fetched so many rows ahead.
+FEW, AHEAD = 2, 8
 
 # A strided matrix inside a flat array: (array, first index, step per row, step per column).
 Matrix = tuple[Any, int, int, int]
@@ -30,6 +33,9 @@ def _emit_tile(builder: Any, rows: int, depth: Any, c: Any, a: Any, b: Any) -> N
     with cgutils.for_range(builder, depth) as loop:
         left = [a[0].broadcast(at(a, number(i), loop.index)) for i in range(rows)]
         right = [b[0].load(quarter(b, loop.index, j)) for j in range(4)]
+        if rows <= FEW:
+            for j in range(0, 4, LINE // LANES):
+                b[0].prefetch(quarter(b, builder.add(loop.index, number(AHEAD)), j))
         for i, j in cells:
             total = emit_fma(builder, left[i], right[j], builder.load(sums[i, j]))
             builder.store(total, sums[i, j])
@@ -54,7 +60,11 @@ def _multiply_tile(_: Any, c: Any, a: Any, b: Any, rows: Any, depth: Any) -> Any
 @helper
 def multiply(c: Matrix, a: Matrix, b: Matrix, rows: int, depth: int) -> None:
     """c (rows, PANEL) += a (rows, depth) @ b (depth, PANEL); the rows of b and c are contiguous."""
-    for row in range(0, rows, ROWS):
+    row = 0
+    while row < rows:
+        left = rows - row
+        count = ROWS if left > ROWS + FEW else left if left <= ROWS else left // 2
         c_rows = (c[0], c[1] + row * c[2], c[2], c[3])
         a_rows = (a[0], a[1] + row * a[2], a[2], a[3])
-        _multiply_tile(c_rows, a_rows, b, min(ROWS, rows - row), depth)
+        _multiply_tile(c_rows, a_rows, b, count, depth)
+        row += count

@@ -28,6 +28,7 @@ def _geometry() -> tuple[int, int]:
 
 LANES, ROWS = _geometry()
 PANEL = 4 * LANES
+LINE = 16  # floats in a cache line
 
 Vector = Any  # exists in compiled code only
 LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -72,6 +73,14 @@ class Memory:
     def store(self, index: Any, value: Any) -> None:
         self.builder.store(value, self._address(index, LLVM_VECTOR), align=4)
 
+    def prefetch(self, index: Any) -> None:
+        """A hint, which is harmless beyond the array's end."""
+        builder, flag = self.builder, ir.IntType(32)
+        address = builder.bitcast(builder.gep(self.array.data, [index]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # to be read, soon, as data
+
     def broadcast(self, index: Any) -> Any:
         return emit_spread(self.builder, self.builder.load(self._address(index, ir.FloatType())))
 
@@ -103,6 +112,35 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         Memory(context, builder, array, args[0]).store(*args[1:])
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        Memory(context, builder, array, args[0]).prefetch(args[1])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def transpose(_: Any, target: Any, to: Any, step: Any, source: Any, at: Any, gap: Any) -> Any:
+    """Of LANES x LANES values, whose rows are `gap` apart in the source and `step` in the target."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def place(first: Any, distance: Any, row: int) -> Any:
+            return builder.add(first, builder.mul(distance, distance.type(row)))
+
+        reader, half = Memory(context, builder, source, args[3]), LANES // 2
+        rows = [reader.load(place(args[4], args[5], i)) for i in range(LANES)]
+        zips = [[x + i // 2 + i % 2 * LANES for i in range(LANES)] for x in (0, half)]
+        masks = [ir.Constant(ir.VectorType(ir.IntType(32), LANES), x) for x in zips]
+        for _ in range(LANES.bit_length() - 1):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+        for i, row in enumerate(rows):
+            Memory(context, builder, target, args[0]).store(place(args[1], args[2], i), row)
+
+    return types.void(target, types.intp, types.intp, source, types.intp, types.intp), emit
 
 
 def _lanewise(signature: Any, emit: Callable[..., Any]) -> Any:
@@ -147,6 +185,22 @@ keep_if_above, keep_if_equal = _keep_if(">"), _keep_if("==")  # (value, a, b): e
 @inline
 def add_to(array: Any, index: int, value: Vector) -> None:
     store(array, index, load(array, index) + value)
+
+
+@inline
+def fill(target: Any, to: int, size: int, value: float) -> None:
+    """`size` is a multiple of LANES."""
+    for j in range(0, size, LANES):
+        store(target, to + j, spread(value))
+
+
+@inline
+def copy(target: Any, to: int, source: Any, at: int, size: int) -> None:
+    whole = size - size % LANES
+    for j in range(0, whole, LANES):
+        store(target, to + j, load(source, at + j))
+    for j in range(whole, size):
+        target[to + j] = source[at + j]
 
 
 @inline
