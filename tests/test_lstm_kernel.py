@@ -24,7 +24,7 @@ def reference(cell, inputs, offsets, initial, segments, reverse, states):
         out, (state, memory) = cell(sequence.flip(0) if reverse else sequence, start)
         part = torch.arange(len(out)) * segments // len(out)
         means = [out[part == i].mean(0) if (part == i).any() else zero for i in range(segments)]
-        pooled.append(torch.stack([state[0], memory[0], out.mean(0), out.amax(0), *means]))
+        pooled.append(torch.stack([memory[0], state[0], out.mean(0), out.amax(0), *means]))
         outputs.append(out.flip(0) if reverse else out)
     return torch.cat(outputs)[: None if states else 0], torch.stack(pooled)
 

@@ -20,7 +20,7 @@ from seqpress.kernels.pooling import (
 )
 from seqpress.kernels.ties import order_ties
 from seqpress.model.features import Sparse
-from seqpress.model.filters import FilterBank
+from seqpress.model.filters import STRONGEST, WIDTH, FilterBank
 from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged, offsets_of
 
@@ -37,7 +37,14 @@ def test_filters():
         FilterBank(Layout([], 3, [], True, 60), 40),
     )
     bank.fit(batch, np.random.default_rng(0))
-    strided, offsets, pooled = bank(batch, pool=True)
+    strided, offsets, pooled = bank.respond(batch, bank.stride, pool=True)
+    weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
+    for training in (True, False):
+        with torch.set_grad_enabled(training):
+            narrowed = bank(batch, weight).strided
+        expected = strided.clamp(-STRONGEST, STRONGEST) @ weight.T
+        torch.testing.assert_close(narrowed, expected, atol=1e-4, rtol=0)
+    assert strided.max() > STRONGEST
     mix, taps, thresholds, dilations = (x.numpy() for x in bank.buffers())
     np.testing.assert_allclose(taps.sum(0), 0, atol=1e-4)
     for i, span in enumerate(SPANS):

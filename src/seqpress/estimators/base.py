@@ -29,6 +29,8 @@ from seqpress.estimators.board import PROJECTED
 from seqpress.estimators.reporting import log
 from seqpress.estimators.session import Session
 from seqpress.estimators.study import Study
+from seqpress.kernels.turning import transposed
+from seqpress.model import threads
 from seqpress.model.layers import device_of
 from seqpress.model.training import Plan
 
@@ -247,7 +249,9 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return self
 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
-        columns = torch.from_numpy(vectors).T.contiguous().numpy()  # faster than Polars or NumPy
+        columns = np.empty(vectors.shape[::-1], np.float32)
+        workers = threads.workers(len(vectors) // 256)
+        threads.run(transposed, workers, np.require(vectors, np.float32, ["C", "W"]), columns)
         return pl.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
 
     def _study(self, data: Any) -> Study:

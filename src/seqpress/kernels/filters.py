@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
+from seqpress.kernels.matmul import NARROW, multiply_narrow
 from seqpress.kernels.runtime import parallel
 from seqpress.kernels.simd import (
     LANES,
     Vector,
-    add_to,
     clamp,
+    fill,
     fma,
     helper,
     inline,
@@ -36,6 +37,9 @@ class Bank(NamedTuple):
     taps: np.ndarray  # (TAPS, filters), flat
     thresholds: np.ndarray  # (THRESHOLDS, filters), flat
     dilations: np.ndarray  # (filters / GROUP,)
+    stride: int
+    limit: float  # of a strided response
+    narrowing: np.ndarray  # (filters, a multiple of NARROW), flat; empty to keep all responses
 
 
 @inline
@@ -46,18 +50,15 @@ def _three(
 
 
 @inline
-def _slide(
-    mixed: np.ndarray, at: int, gap: int, bank: Bank, first: int, responses: np.ndarray, length: int
-) -> None:
-    """`at` is the first tap's place in `mixed` at step 0; `gap` leads to the next tap."""
-    taps, row = bank.taps[first:], len(bank.dilations) * GROUP
-    w0, w1, w2 = load(taps, 0), load(taps, row), load(taps, 2 * row)
-    w3, w4, w5 = load(taps, 3 * row), load(taps, 4 * row), load(taps, 5 * row)
-    w6, w7, w8 = load(taps, 6 * row), load(taps, 7 * row), load(taps, 8 * row)
-    for t in range(0, length * LANES, LANES):
-        total = _three(mixed, at + t, gap, w0, w1, w2, spread(0.0))
-        total = _three(mixed, at + t + 3 * gap, gap, w3, w4, w5, total)
-        store(responses, t, _three(mixed, at + t + 6 * gap, gap, w6, w7, w8, total))
+def _mix(series: np.ndarray, bank: Bank, first: int, mixed: np.ndarray, margin: int) -> None:
+    filters, weight = len(bank.dilations) * GROUP, load(bank.mix, first)
+    for t in range(len(series)):
+        store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
+    for channel in range(1, series.shape[1]):
+        weight = load(bank.mix, channel * filters + first)
+        for t in range(len(series)):
+            at = (margin + t) * LANES
+            store(mixed, at, fma(spread(series[t, channel]), weight, load(mixed, at)))
 
 
 @inline
@@ -66,84 +67,94 @@ def _above(response: Vector, threshold: Vector) -> Vector:
 
 
 @inline
-def _pool(
-    responses: np.ndarray, start: int, end: int, weight: float, bank: Bank, first: int,
-    pooled: np.ndarray, to: int,
+def _slide(
+    mixed: np.ndarray, margin: int, length: int, bank: Bank, first: int, strided: np.ndarray,
+    pooled: np.ndarray,
 ) -> None:  # fmt: skip
-    """Add how many of these responses lie above each of the four thresholds."""
-    filters, levels = len(bank.dilations) * GROUP, bank.thresholds
-    t0, t1 = load(levels, first), load(levels, first + filters)
-    t2, t3 = load(levels, first + 2 * filters), load(levels, first + 3 * filters)
-    a = b = c = d = spread(0.0)
-    for t in range(start, end):
-        x = load(responses, t * LANES)
-        a, b, c, d = a + _above(x, t0), b + _above(x, t1), c + _above(x, t2), d + _above(x, t3)
-    for level, total in enumerate((a, b, c, d)):
-        add_to(pooled, to + level * filters + first, total * spread(weight * SHARPNESS))
+    """One loop strides and pools as well, which fills the waits in its chain of products."""
+    taps, levels, row = bank.taps[first:], bank.thresholds[first:], len(bank.dilations) * GROUP
+    w0, w1, w2 = load(taps, 0), load(taps, row), load(taps, 2 * row)
+    w3, w4, w5 = load(taps, 3 * row), load(taps, 4 * row), load(taps, 5 * row)
+    w6, w7, w8 = load(taps, 6 * row), load(taps, 7 * row), load(taps, 8 * row)
+    t0, t1, t2, t3 = (
+        load(levels, 0),
+        load(levels, row),
+        load(levels, 2 * row),
+        load(levels, 3 * row),
+    )
+    gap, due, to = bank.dilations[first // GROUP] * LANES, min(bank.stride, length) - 1, first
+    highest, peak, lowest = spread(-np.inf), spread(-np.inf), spread(np.inf)
+    x = centre = spread(0.0)
+    middle, share = (length + 1) // 2, spread(2 / length * SHARPNESS)
+    for half in range(2):
+        a = b = c = d = spread(0.0)
+        for t in range(half * middle, length if half else middle):
+            at = (margin + t) * LANES - TAPS // 2 * gap
+            x = _three(mixed, at, gap, w0, w1, w2, spread(0.0))
+            x = _three(mixed, at + 3 * gap, gap, w3, w4, w5, x)
+            x = _three(mixed, at + 6 * gap, gap, w6, w7, w8, x)
+            peak, lowest = larger(peak, x), smaller(lowest, x)
+            if len(pooled):
+                a, b = a + _above(x, t0), b + _above(x, t1)
+                c, d = c + _above(x, t2), d + _above(x, t3)
+            if t == due:
+                store(strided, to, clamp(peak, -bank.limit, bank.limit))
+                highest, peak = larger(highest, peak), spread(-np.inf)
+                due, to = min(due + bank.stride, length - 1), to + row
+        if not half:
+            centre = x
+        if len(pooled):
+            moved = spread(length % 2 * (half - 0.5))  # a middle step counts half in each half
+            for level, total in enumerate((a, b, c, d)):
+                total = fma(_above(centre, load(levels, level * row)), moved, total)
+                store(pooled, (half * THRESHOLDS + level) * row + first, total * share)
+    if len(pooled):
+        store(pooled, (SLOTS - 2) * row + first, highest)
+        store(pooled, (SLOTS - 1) * row + first, lowest)
 
 
 @helper
 def _respond(
-    series: np.ndarray, bank: Bank, stride: int, strided: np.ndarray, pooled: np.ndarray,
-    mixed: np.ndarray, margin: int,
+    series: np.ndarray, bank: Bank, out: np.ndarray, pooled: np.ndarray, mixed: np.ndarray,
+    margin: int,
 ) -> None:  # fmt: skip
-    """`mixed` gets the signal between margins of zeros, and after those the responses."""
-    (length, channels), filters = series.shape, len(bank.dilations) * GROUP
-    responses, half = mixed[(length + 2 * margin) * LANES :], length // 2
-    for t in range(margin):
-        store(mixed, t * LANES, spread(0.0))
-        store(mixed, (margin + length + t) * LANES, spread(0.0))
+    """`mixed` gets the signal between margins of zeros, and then the strided responses."""
+    length, filters = len(series), len(bank.dilations) * GROUP
+    if length == 0:
+        fill(pooled, 0, len(pooled), 0.0)
+        return
+    width = len(bank.narrowing) // filters
+    strided = mixed[(length + 2 * margin) * LANES :] if width else out
+    fill(mixed, 0, margin * LANES, 0.0)
+    fill(mixed, (margin + length) * LANES, margin * LANES, 0.0)
     for first in range(0, filters, LANES):
-        weight = load(bank.mix, first)
-        for t in range(length):
-            store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
-        for channel in range(1, channels):
-            weight = load(bank.mix, channel * filters + first)
-            for t in range(length):
-                add_to(mixed, (margin + t) * LANES, spread(series[t, channel]) * weight)
-
-        gap = bank.dilations[first // GROUP] * LANES
-        _slide(mixed, margin * LANES - TAPS // 2 * gap, gap, bank, first, responses, length)
-        highest, lowest = spread(-np.inf), spread(np.inf)
-        for step in range(-(-length // stride)):
-            peak = spread(-np.inf)
-            for t in range(step * stride, min((step + 1) * stride, length)):
-                response = load(responses, t * LANES)
-                peak, lowest = larger(peak, response), smaller(lowest, response)
-            store(strided, step * filters + first, peak)
-            highest = larger(highest, peak)
-        if len(pooled) and length:
-            # A middle step counts in both halves.
-            for to, start in ((0, 0), (THRESHOLDS * filters, length - half)):
-                _pool(responses, start, start + half, 2 / length, bank, first, pooled, to)
-                _pool(responses, half, length - half, 1 / length, bank, first, pooled, to)
-            store(pooled, (SLOTS - 2) * filters + first, highest)
-            store(pooled, (SLOTS - 1) * filters + first, lowest)
+        _mix(series, bank, first, mixed, margin)
+        _slide(mixed, margin, length, bank, first, strided, pooled)
+    fill(out, 0, len(out) * (width > 0), 0.0)
+    for column in range(0, width, NARROW):
+        peaks, weights = (strided, 0, filters, 1), (bank.narrowing, column, width, 1)
+        multiply_narrow((out, column, width, 1), peaks, weights, len(out) // width, filters)
 
 
-def scratch_size(longest: int, dilations: np.ndarray) -> int:
-    return (2 * longest + (TAPS - 1) * int(dilations.max())) * LANES
+def scratch_size(longest: int, bank: Bank) -> int:
+    peaks = -(-longest // bank.stride) * len(bank.dilations) * GROUP * bool(len(bank.narrowing))
+    return (longest + (TAPS - 1) * int(bank.dilations.max())) * LANES + peaks
 
 
 @parallel
 def respond(
-    workers: int, series: np.ndarray, offsets: np.ndarray, bank: Bank, stride: int,
-    strided: np.ndarray, strided_offsets: np.ndarray, pooled: np.ndarray, mixed: np.ndarray,
+    workers: int, series: np.ndarray, offsets: np.ndarray, bank: Bank, out: np.ndarray,
+    out_offsets: np.ndarray, pooled: np.ndarray, mixed: np.ndarray,
 ) -> None:  # fmt: skip
-    """Write the largest response of every `stride` steps to `strided` (steps, filters), flat.
+    """Write the largest response of every `stride` steps, narrowed or not, to the flat `out`.
 
-    pooled: (sequences, SLOTS * filters) zeros, or no columns. mixed: (workers, scratch_size).
+    pooled: (sequences, SLOTS * filters), or no columns. mixed: (workers, scratch_size).
     """
-    filters, margin = len(bank.dilations) * GROUP, TAPS // 2 * max(bank.dilations)
+    margin = TAPS // 2 * max(bank.dilations)
     for worker in prange(workers):
         for i in range(worker, len(offsets) - 1, workers):
-            own = strided[strided_offsets[i] * filters : strided_offsets[i + 1] * filters]
-            _respond(
+            own, steps = (
+                out[out_offsets[i] : out_offsets[i + 1]],
                 series[offsets[i] : offsets[i + 1]],
-                bank,
-                stride,
-                own,
-                pooled[i],
-                mixed[worker],
-                margin,
             )
+            _respond(steps, bank, own, pooled[i], mixed[worker], margin)

@@ -3,8 +3,32 @@
 import numpy as np
 
 from seqpress.kernels.runtime import serial
+from seqpress.kernels.simd import inline
 
 FARTHEST = 30.0  # scaled values end here, so that no input can overflow what follows
+SEARCHED = 256
+
+
+@inline
+def _between(
+    value: float, knot: int, group: int, size: int, knots: np.ndarray, levels: np.ndarray,
+    tails: np.ndarray,
+) -> float:  # fmt: skip
+    """`knot` is the last of its group's that is less than the value, or else the first."""
+    last = (group + 1) * size - 1
+    inside, knot = (
+        min(max(value, knots[last + 1 - size]), knots[last]),
+        min(knot, last - 1),
+    )
+    mapped, width = levels[knot], knots[knot + 1] - knots[knot]
+    if width > 0:
+        mapped += (inside - knots[knot]) / width * (levels[knot + 1] - mapped)
+    if np.isnan(value):
+        return np.nan
+    if value == inside:
+        return mapped
+    excess = min(np.log1p(abs(value - inside) / tails[group]), FARTHEST)
+    return mapped + np.copysign(excess, value - inside)
 
 
 @serial
@@ -18,22 +42,20 @@ def remap(
     units of the group's `tails`, and so flat where those are infinite.
     """
     out, size = np.empty(len(values)), source.shape[1]
-    for i in range(len(values)):
-        value, group = values[i], groups[i]
-        inside = min(max(value, source[group, 0]), source[group, size - 1])
-        knot, half = 0, size // 2
-        while half:
-            knot += half * (source[group, knot + half] < inside)
-            half //= 2
-        mapped, width = target[group, knot], source[group, knot + 1] - source[group, knot]
-        if width > 0:
-            mapped += (inside - source[group, knot]) / width * (target[group, knot + 1] - mapped)
-        if np.isnan(value):
-            mapped = np.nan
-        elif value != inside:
-            excess = min(np.log1p(abs(value - inside) / tails[group]), FARTHEST)
-            mapped += np.copysign(excess, value - inside)
-        out[i] = mapped
+    knots, levels, found = source.reshape(-1), target.reshape(-1), np.empty(SEARCHED, np.uint64)
+    for first in range(0, len(values), SEARCHED):
+        own, own_groups = values[first : first + SEARCHED], groups[first : first + SEARCHED]
+        for i in range(len(own)):
+            found[i] = own_groups[i] * size
+        half = np.uint64(size // 2)
+        while half:  # many searches in step, since each one alone waits for its last comparison
+            for i in range(len(own)):
+                found[i] += half * np.uint64(knots[found[i] + half] < own[i])
+            half >>= np.uint64(1)
+        for i in range(len(own)):
+            out[first + i] = _between(
+                own[i], int(np.int64(found[i])), own_groups[i], size, knots, levels, tails
+            )
     return out
 
 

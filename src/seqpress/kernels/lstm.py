@@ -43,7 +43,7 @@ from seqpress.kernels.simd import (
 TILE = 96  # sequences that step together: one panel of weights serves them all from the L1 cache
 DEPTH = 128  # rows of a product's right side that stay in the L1 cache
 FLUSH = 1024  # steps between flushes of a running sum, which float32 would otherwise round away
-LAST, CELL, MEAN, MAX, SEGMENTS = range(5)  # the slots of `pooled`; the segments' means come last
+CELL, LAST, MEAN, MAX, SEGMENTS = range(5)  # the slots of `pooled`; the segments' means come last
 
 
 class Job(NamedTuple):
@@ -64,7 +64,7 @@ class Values(NamedTuple):
     dense: np.ndarray  # (events, width)
     initial: np.ndarray  # (sequences, 2, hidden): state and cell
     states: np.ndarray  # (events, hidden)
-    pooled: np.ndarray  # (sequences, slots, hidden), zero at the start
+    pooled: np.ndarray  # (sequences, slots, hidden); an empty sequence is left as it is
 
 
 class Tape(NamedTuple):
@@ -160,6 +160,7 @@ def _forward_tile(
             copy(rows, at, io.initial, (ids[row] * 2 + 1) * hidden, hidden)
         else:
             fill(rows, at, 2 * hidden, 0.0)
+        fill(io.pooled, ids[row] * job.slots * hidden, job.slots * hidden, 0.0)
         events[TILE + row] = 0  # the step at which this row next needs attention
 
     step = 0

@@ -7,7 +7,8 @@ handles the LANES units from `unit` on, so that workers can share the job.
 
 import numpy as np
 
-from seqpress.kernels.simd import LANES, PANEL, copy, fill, helper, inline, load, store, transpose
+from seqpress.kernels.simd import LANES, PANEL, copy, fill, helper, inline, load, store
+from seqpress.kernels.turning import turn
 
 
 @inline
@@ -15,23 +16,6 @@ def _sizes(recurrent: np.ndarray, unit: int) -> tuple[int, int, int]:
     """The units, the same with padding, and how many of them lie in this panel."""
     units = recurrent.shape[1]
     return units, units + -units % LANES, min(LANES, units - unit)
-
-
-@inline
-def _turn(
-    target: np.ndarray, to: int, target_step: int, source: np.ndarray, at: int, source_step: int,
-    rows: int, columns: int,
-) -> None:  # fmt: skip
-    """Transpose a (rows, columns) block of flat arrays."""
-    for top in range(0, rows, LANES):
-        for left in range(0, columns, LANES):
-            there, here = to + left * target_step + top, at + top * source_step + left
-            if top + LANES <= rows and left + LANES <= columns:
-                transpose(target, there, target_step, source, here, source_step)
-                continue
-            for i in range(min(LANES, rows - top)):
-                for j in range(min(LANES, columns - left)):
-                    target[there + j * target_step + i] = source[here + i * source_step + j]
 
 
 @helper
@@ -43,9 +27,9 @@ def pack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, panels: n
         fill(panels, own, (hidden + width) * PANEL, 0.0)
     for gate in range(4):
         row, to = gate * units + unit, own + gate * LANES
-        _turn(panels, to, PANEL, recurrent.reshape(-1), row * units, units, lanes, units)
+        turn(panels, to, PANEL, recurrent.reshape(-1), row * units, units, lanes, units)
         to += hidden * PANEL
-        _turn(panels, to, PANEL, incoming.reshape(-1), row * width, width, lanes, width)
+        turn(panels, to, PANEL, incoming.reshape(-1), row * width, width, lanes, width)
 
 
 @helper
@@ -78,6 +62,6 @@ def unpack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, sums: n
             store(total, at, load(total, at) + load(other, at))
     for gate in range(4):
         row, at = gate * units + unit, own + gate * LANES
-        _turn(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)
+        turn(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)
         at += hidden * PANEL
-        _turn(incoming.reshape(-1), row * width, width, total, at, PANEL, width, lanes)
+        turn(incoming.reshape(-1), row * width, width, total, at, PANEL, width, lanes)

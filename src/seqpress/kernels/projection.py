@@ -20,9 +20,8 @@ from seqpress.kernels.simd import (
 )
 
 DEPTH = 96  # rows of a panel of weights that stay in the L1 cache
-TILE, STRETCH = 96, 4 * DEPTH  # rows and columns that are centred at a time
+TILE, STRETCH = 144, 4 * DEPTH  # rows and columns that are centred at a time
 PITCH = STRETCH + LANES  # from one centred row to the next; an odd register count avoids aliasing
-SCRATCH = TILE * PITCH
 
 
 class Map(NamedTuple):
@@ -72,8 +71,10 @@ def project(
             len(out) * np.int64(worker) // workers,
             len(out) * (np.int64(worker) + 1) // workers,
         )
-        for row in range(start, end, TILE):
-            own = out[row:].reshape(-1)
+        tiles = -(-(end - start) // TILE)
+        for tile in range(tiles):  # of like size, since each one reads all the weights
+            row = start + (end - start) * tile // tiles
+            rows = start + (end - start) * (tile + 1) // tiles - row
             _project_tile(
-                x[row * stride :], stride, min(TILE, end - row), map, own, scratch[worker]
+                x[row * stride :], stride, rows, map, out[row:].reshape(-1), scratch[worker]
             )

@@ -1,5 +1,7 @@
 """Threads and memory for the kernels."""
 
+import ctypes
+import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,11 +44,12 @@ def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
             numba.set_num_threads(before)
 
 
-def aligned(size: int) -> np.ndarray:
+def aligned(*shape: int) -> np.ndarray:
     """Uninitialised float32 memory that starts on a register boundary."""
+    size = math.prod(shape)
     memory = np.empty(size + LANES, np.float32)
-    skip = -(memory.ctypes.data // 4) % LANES
-    return memory[skip : skip + size]
+    skip = -(ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4) % LANES
+    return memory[skip : skip + size].reshape(shape)
 
 
 class Buffers:

@@ -34,7 +34,7 @@ def share_out(
     for worker in range(workers):
         shares[worker + 1] += shares[worker]
     grouped, ends = np.empty_like(order), shares.copy()
-    for i, owner in enumerate(owners):
-        grouped[ends[owner]] = order[i]
-        ends[owner] += 1
+    for i, sequence in enumerate(order):
+        grouped[ends[owners[i]]] = sequence
+        ends[owners[i]] += 1
     return grouped, shares

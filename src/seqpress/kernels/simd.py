@@ -124,7 +124,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def transpose(_: Any, target: Any, to: Any, step: Any, source: Any, at: Any, gap: Any) -> Any:
-    """Of LANES x LANES values, whose rows are `gap` apart in the source and `step` in the target."""
+    """LANES x LANES values, whose rows are `gap` apart in the source and `step` in the target."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         def place(first: Any, distance: Any, row: int) -> Any:

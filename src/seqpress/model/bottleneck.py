@@ -5,17 +5,17 @@ series' shape, which make it decodable, and those of every other block. Without 
 user's StandardScaler would blow the weakest components up to the size of the strongest.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
-from seqpress.model.features import Block, Features, Sparse
+from seqpress.model.features import Block, Features
 from seqpress.model.label_head import label_directions
 from seqpress.model.layers import Affine, normal, principal_axes
-from seqpress.model.projection import Projection
+from seqpress.model.reader import Reader
 
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
 LIMIT = 12.0  # standard deviations at which a feature is cut off
@@ -103,36 +103,14 @@ class Bottleneck(nn.Module):
         self.register_buffer("weights", torch.zeros(width, dim))
         self.register_buffer("summary", torch.full((dim // 4,), -1))
         self.to_shape = Affine(dim, shape)
-        self._readers: dict[int, Projection | Tensor] = {}  # made from the buffers on first use
-
-    def _reader(self, own: slice, sparse: bool) -> Any:
-        """For a dense part its projection, and for a sparse one the vector of a row of zeros."""
-        if own.start not in self._readers:
-            project = Projection(self.mean[own], self.limit[own], self.weights[own])
-            self._readers[own.start] = (
-                project(torch.zeros(1, own.stop - own.start)) if sparse else project
-            )
-        return self._readers[own.start]
+        self._reader: Reader | None = None  # made from the buffers on first use
 
     def forward(self, features: Features) -> Tensor:
         """-> (sequences, dim)"""
-        vectors, start = torch.zeros(len(features.shape), self.weights.shape[1]), 0
-        for part in features.parts():
-            own = slice(start, start := start + part.shape[1])
-            if isinstance(part, Sparse):
-                vectors += self._reader(own, sparse=True) + self._from_zeros(part, own)
-            elif part.shape[1]:
-                vectors += self._reader(own, sparse=False)(part)
-        return vectors
-
-    def _from_zeros(self, part: Sparse, own: slice) -> Tensor:
-        """How far each row's vector lies from that of a row of zeros."""
-        mean, limit = (x[own].numpy()[part.columns] for x in (self.mean, self.limit))
-        change = (part.values - mean).clip(-limit, limit) - (-mean).clip(-limit, limit)
-        columns, starts, change = map(torch.from_numpy, (part.columns, part.offsets[:-1], change))
-        return embedding_bag(
-            columns, self.weights[own], starts, mode="sum", per_sample_weights=change
-        )
+        parts = features.parts()
+        if self._reader is None:
+            self._reader = Reader(parts, self.mean, self.limit, self.weights)
+        return self._reader(parts)
 
     def fit(self, table: Tensor, like: Features, aims: Aims, rng: np.random.Generator) -> Tensor:
         """Solve for rows of `Features.table`, which are overwritten, and return their vectors.
@@ -151,7 +129,7 @@ class Bottleneck(nn.Module):
         table.clamp_(-self.limit, self.limit)
 
         self.weights.zero_()
-        self._readers = {}
+        self._reader = None
         if aims.earlier is None:
             distinct = _distinct(table[:, in_summary], len(self.summary))
             self.summary[: len(distinct)] = torch.tensor(distinct)

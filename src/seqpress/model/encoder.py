@@ -7,14 +7,12 @@ from torch import Tensor, nn
 from seqpress.kernels.interpolation import resample
 from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
-from seqpress.model.filters import Responses
+from seqpress.model.filters import WIDTH, Responses
 from seqpress.model.layers import Inputs, device_of, send
-from seqpress.model.lstm import CELL, LAST, MAX, MEAN, SEGMENTS, Output, RaggedLSTM
-from seqpress.model.projection import Projection
+from seqpress.model.lstm import CELL, LAST, SEGMENTS, Output, RaggedLSTM
 from seqpress.ragged import Layout, Ragged, ranges
 
-SERIES_SEGMENTS, FILTER_WIDTH = 4, 48
-STRONGEST = 4.0  # response that the LSTM reads
+SERIES_SEGMENTS = 4
 TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 
 
@@ -27,26 +25,19 @@ def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
     return Ragged(batch.codes[rows], resample(batch.numbers, batch.offsets, offsets), offsets)
 
 
-def _narrowed(responses: Tensor, weight: Tensor) -> Tensor:
-    if torch.is_grad_enabled() or not weight.is_cpu:
-        return send(responses, weight.device).clamp_(-STRONGEST, STRONGEST) @ weight.T
-    return Projection.of(weight, STRONGEST)(responses)
-
-
 class Encoder(nn.Module):
     def __init__(self, layout: Layout, shape: Architecture, filters: int) -> None:
         super().__init__()
         self.events = EventEncoder(
             layout.categories, layout.numbers, layout.decoded, layout.values, shape.embedding
         )
-        self.filters = nn.Linear(filters, FILTER_WIDTH, bias=False) if filters else None
-        width = self.events.width + (FILTER_WIDTH if filters else 0)
+        self.filters = nn.Linear(filters, WIDTH, bias=False) if filters else None
+        width = self.events.width + (WIDTH if filters else 0)
         self.lstm = RaggedLSTM(
             width, shape.hidden, shape.layers, shape.bidirectional, shape.dropout
         )
         self.segments = SERIES_SEGMENTS if layout.series else 0
-        self.slots = np.array([LAST, MEAN, MAX, *range(SEGMENTS, SEGMENTS + self.segments)])
-        self.width = len(self.slots) * self.lstm.directions * shape.hidden
+        self.width = (SEGMENTS - LAST + self.segments) * self.lstm.directions * shape.hidden
 
     def forward(
         self, batch: Ragged, responses: Responses | None, rng: np.random.Generator | None = None,
@@ -56,9 +47,9 @@ class Encoder(nn.Module):
         if responses is not None:
             batch = stride_down(batch, responses.offsets)
         inputs = self.events(batch.codes, send(batch.numbers, device))
-        if responses is not None and self.filters is not None:
-            projected = _narrowed(responses.strided, self.filters.weight)
-            inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, projected], 1))
+        if responses is not None:
+            dense = torch.cat([inputs.dense, send(responses.strided, device)], 1)
+            inputs = Inputs(inputs.lookups, dense)
         return self.lstm(inputs, batch.offsets, segments=self.segments, states=states, rng=rng)
 
     @torch.no_grad()
@@ -74,9 +65,9 @@ class Encoder(nn.Module):
 
     def pooled(self, output: Tensor) -> Tensor:
         """The top layer's last, mean and max states and segment means: (sequences, width)."""
-        return output[:, -1, :, send(self.slots, output.device)].flatten(1)
+        return output[:, -1, :, LAST:].flatten(1)
 
     @staticmethod
     def final(output: Tensor) -> Tensor:
         """Final states and cells, averaged over directions: (sequences, layers, 2, hidden)."""
-        return output[:, :, :, LAST : CELL + 1].mean(2)
+        return torch.stack([output[:, :, :, LAST], output[:, :, :, CELL]], 3).mean(2)

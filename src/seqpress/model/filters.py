@@ -11,15 +11,17 @@ from seqpress.kernels.filters import GROUP, SLOTS, TAPS, THRESHOLDS
 from seqpress.kernels.interpolation import fill_gaps
 from seqpress.kernels.runtime import aligned
 from seqpress.model import threads
+from seqpress.model.layers import send
 from seqpress.ragged import Layout, Ragged, offsets_of
 
 STEPS = 24  # that a typical series is strided down to
 DILATIONS = 8
 CALIBRATION_SERIES, CALIBRATION_STEPS = 48, 1024
+WIDTH, STRONGEST = 48, 4.0  # the LSTM reads so many mixtures of responses, each cut off here
 
 
 class Responses(NamedTuple):
-    strided: Tensor  # (steps, filters)
+    strided: Tensor  # (steps, WIDTH)
     offsets: np.ndarray  # of the strided steps
     pooled: Tensor  # (sequences, SLOTS * filters), if asked for
 
@@ -61,7 +63,7 @@ class FilterBank(nn.Module):
         sample = rng.permutation(np.flatnonzero(data.lengths))[:CALIBRATION_SERIES]
         lengths = np.minimum(data.lengths[sample], CALIBRATION_STEPS)
         batch = data.crop(sample, rng.integers(data.lengths[sample] - lengths + 1), lengths)
-        responses = np.sort(self(batch, stride=1).strided.numpy().T).T
+        responses = np.sort(self.respond(batch, 1).strided.numpy().T).T
         quartiles = responses[[len(responses) // 4, len(responses) * 3 // 4]]
         scale = quartiles[1] - quartiles[0] + 0.1 * responses.std(0) + 1e-2
         levels = (np.arange(THRESHOLDS)[:, None] + rng.random(self.thresholds.shape)) / THRESHOLDS
@@ -69,19 +71,34 @@ class FilterBank(nn.Module):
         self.taps /= torch.from_numpy(scale)
         self.thresholds[:] = torch.from_numpy(thresholds / scale)
 
-    def forward(self, batch: Ragged, pool: bool = False, stride: int | None = None) -> Responses:
-        stride = stride or self.stride
+    def forward(self, batch: Ragged, weight: Tensor, pool: bool = False) -> Responses:
+        """weight: (WIDTH, filters). The kernel applies it, unless it needs a gradient."""
+        if not torch.is_grad_enabled():
+            return self.respond(batch, self.stride, STRONGEST, pool, weight.numpy(force=True))
+        responses = self.respond(batch, self.stride, STRONGEST, pool)
+        return responses._replace(strided=send(responses.strided, weight.device) @ weight.T)
+
+    def respond(
+        self, batch: Ragged, stride: int, limit: float = np.inf, pool: bool = False,
+        weight: np.ndarray | None = None,
+    ) -> Responses:  # fmt: skip
+        """Without `weight`, a strided column for each filter."""
         offsets, workers = offsets_of(-(-batch.lengths // stride)), threads.workers(len(batch))
-        strided = torch.empty(int(offsets[-1]), self.count)
-        pooled = torch.zeros(len(batch), SLOTS * self.count * pool)
-        bank, longest = (
-            kernel.Bank(*(x.numpy().reshape(-1) for x in self.buffers())),
-            batch.lengths.max(initial=1),
+        width, narrowing = self.count, aligned(0 if weight is None else weight.size)
+        if weight is not None:
+            width, narrowing.reshape(self.count, WIDTH)[:] = WIDTH, weight.T
+        mix, taps, thresholds, dilations = (x.numpy().ravel() for x in self.buffers())
+        longest = batch.lengths.max(initial=1)  # a dilation beyond it would read only zeros
+        bank = kernel.Bank(
+            mix, taps, thresholds, dilations.clip(1, longest), stride, limit, narrowing
         )
-        bank = bank._replace(dilations=bank.dilations.clip(1, longest))  # beyond it are only zeros
-        mixed = aligned(workers * kernel.scratch_size(longest, bank.dilations)).reshape(workers, -1)
+        strided, pooled = (
+            aligned(offsets[-1], width),
+            aligned(len(batch), SLOTS * self.count * pool),
+        )
         threads.run(
-            kernel.respond, workers, complete(batch, len(self.mix)), batch.offsets, bank, stride,
-            strided.numpy().reshape(-1), offsets, pooled.numpy(), mixed,
+            kernel.respond, workers, complete(batch, len(self.mix)), batch.offsets, bank,
+            strided.ravel(), offsets * width, pooled,
+            aligned(workers, kernel.scratch_size(longest, bank)),
         )  # fmt: skip
-        return Responses(strided, offsets, pooled)
+        return Responses(torch.from_numpy(strided), offsets, torch.from_numpy(pooled))

@@ -155,7 +155,7 @@ class Fitting:
         starts, kept = noise.stretches(self.data.lengths[read], self.longest, rng, least)
         clean = self.data.crop(read, starts, kept)
         noisy, left = noise.corrupt(clean, model.layout, self.shape.noise, rng)
-        responses = model.bank(noisy) if model.bank else None
+        responses = model.responses(noisy)
         states, output = model.encoder(noisy, responses, drop, isinstance(teacher, Forecaster))
         loss = self._denoising_loss(clean, output[: len(rows)], rng, drop)
         if isinstance(teacher, Forecaster):

@@ -12,6 +12,11 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
+def joined(parts: list[Tensor], axis: int) -> Tensor:
+    """`torch.cat`, which would copy a single part too."""
+    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
+
+
 class Lookup(NamedTuple):
     table: Tensor  # (rows, width)
     rows: np.ndarray  # (events,)

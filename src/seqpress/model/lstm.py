@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from seqpress.kernels.lstm import CELL, LAST, MAX, MEAN, SEGMENTS
 from seqpress.model import lstm_kernel, lstm_torch
-from seqpress.model.layers import Inputs, dropout
+from seqpress.model.layers import Inputs, dropout, joined
 
 __all__ = ["CELL", "LAST", "MAX", "MEAN", "SEGMENTS", "Output", "RaggedLSTM"]
 
@@ -51,6 +50,5 @@ class RaggedLSTM(nn.Module):
                 for reverse, cell in enumerate(cells[layer * self.directions :][: self.directions])
             ]
             pooled += [result[1] for result in results]
-            parts = [result[0] for result in results]
-            outputs = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
-        return Output(outputs, torch.stack(pooled, 1).unflatten(1, (layers, self.directions)))
+            outputs = joined([result[0] for result in results], 1)
+        return Output(outputs, joined([x[:, None] for x in pooled], 1).unflatten(1, (layers, -1)))

@@ -13,7 +13,7 @@ from seqpress.kernels.runtime import Buffers, aligned
 from seqpress.kernels.sharing import share_out
 from seqpress.kernels.simd import LANES, PANEL
 from seqpress.model import threads
-from seqpress.model.layers import Inputs, Lookup
+from seqpress.model.layers import Inputs, Lookup, joined
 from seqpress.ragged import offsets_of
 
 tapes = Buffers()
@@ -46,24 +46,22 @@ def run(
             dense.append(lookup.gather())
             weights.append(weight)
     bias = (bias_ih + bias_hh)[None]
-    table = _joined([tables[0] + bias, *tables[1:]], 0) if tables else bias
+    table = joined([tables[0] + bias, *tables[1:]], 0) if tables else bias
     table = pad(table.unflatten(1, (4, hidden)), (0, spare)) if spare else table
     lookups = np.stack(rows, 1, dtype=np.int32) if rows else np.zeros((events, 1), np.int32)
-    x = _joined([*dense, inputs.dense], 1)
+    x = joined([*dense, inputs.dense], 1)
 
     job = lstm.Job(
         offsets, *_share_out(np.diff(offsets)), lookups, hidden + spare, x.shape[1],
         lstm.SEGMENTS + segments, reverse,
     )  # fmt: skip
     start = torch.empty(0) if initial is None else pad(initial, (0, spare))
-    tensors = weight_hh, _joined([*weights, for_dense], 1), table, x, start
-    training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    outputs, pooled = _Layer.apply(job, states, training, *tensors)
+    tensors = weight_hh, joined([*weights, for_dense], 1), table, x, start
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        outputs, pooled = _Layer.apply(job, states, *tensors)
+    else:
+        outputs, pooled, _ = _forward(job, states, False, *tensors)
     return (outputs[:, :hidden], pooled[:, :, :hidden]) if spare else (outputs, pooled)
-
-
-def _joined(parts: list[Tensor], axis: int) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
 
 
 def _share_out(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,33 +78,40 @@ def _flat(tensor: Tensor) -> np.ndarray:
 
 
 def _scratch(job: lstm.Job) -> np.ndarray:
-    workers = len(job.shares) - 1
-    return aligned(workers * lstm.scratch_size(job.hidden, job.width)).reshape(workers, -1)
+    return aligned(len(job.shares) - 1, lstm.scratch_size(job.hidden, job.width))
+
+
+def _forward(
+    job: lstm.Job, keep_states: bool, training: bool, recurrent: Tensor, incoming: Tensor,
+    table: Tensor, dense: Tensor, initial: Tensor,
+) -> tuple[Tensor, Tensor, lstm.Tape]:  # fmt: skip
+    count, workers = len(job.offsets) - 1, len(job.shares) - 1
+    states = aligned(len(dense) * keep_states, job.hidden)
+    pooled = aligned(count, job.slots, job.hidden)
+    if len(job.order) < count:
+        pooled[np.diff(job.offsets) == 0] = 0
+    stride, gates_at = lstm.tape_layout(job.hidden, job.width, training)
+    starts = np.arange(workers + 1) * (TILE if training else 2 * TILE)
+    if training:
+        starts += offsets_of(np.diff(job.offsets)[job.order])[job.shares]
+    rows = (tapes.take if training else aligned)(int(starts[-1]) * stride)
+    peaks = np.zeros(count * job.hidden * training, np.float32)
+    tape = lstm.Tape(rows, starts, peaks, stride, gates_at)
+    values = lstm.Values(_flat(table), _flat(dense), _flat(initial), states.ravel(), pooled.ravel())
+    weights = _array(recurrent), _array(incoming)
+    panels = aligned(4 * job.hidden * (job.hidden + job.width))
+    threads.run(lstm.forward, workers, job, values, *weights, panels, tape, _scratch(job))
+    return torch.from_numpy(states), torch.from_numpy(pooled), tape
 
 
 class _Layer(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, job: lstm.Job, keep_states: bool, training: bool, recurrent: Tensor,
-        incoming: Tensor, table: Tensor, dense: Tensor, initial: Tensor,
-    ) -> tuple[Tensor, Tensor]:  # fmt: skip
-        count, workers = len(job.offsets) - 1, len(job.shares) - 1
-        states = torch.empty(len(dense) * keep_states, job.hidden)
-        pooled = torch.zeros(count, job.slots, job.hidden)
-        stride, gates_at = lstm.tape_layout(job.hidden, job.width, training)
-        starts = np.arange(workers + 1) * TILE * (1 if training else 2)
-        if training:
-            starts += offsets_of(np.diff(job.offsets)[job.order])[job.shares]
-        rows = (tapes.take if training else aligned)(int(starts[-1]) * stride)
-        peaks = np.zeros(count * job.hidden * training, np.float32)
-        tape = lstm.Tape(rows, starts, peaks, stride, gates_at)
-        values = lstm.Values(*map(_flat, (table, dense, initial, states, pooled)))
-        weights = _array(recurrent), _array(incoming)
-        panels = aligned(4 * job.hidden * (job.hidden + job.width))
-        threads.run(lstm.forward, workers, job, values, *weights, panels, tape, _scratch(job))
-        context.job, context.tape = job, tape
-        context.shapes = table.shape, dense.shape, initial.shape, pooled.shape
-        context.save_for_backward(recurrent, incoming)
+        context: Any, job: lstm.Job, keep_states: bool, *tensors: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        states, pooled, context.tape = _forward(job, keep_states, True, *tensors)
+        context.job, context.shapes = job, [x.shape for x in (*tensors[2:], pooled)]
+        context.save_for_backward(*tensors[:2])
         context.set_materialize_grads(False)
         return states, pooled
 
@@ -116,12 +121,11 @@ class _Layer(torch.autograd.Function):
         job, (recurrent, incoming) = context.job, map(_array, context.saved_tensors)
         tape = context.__dict__.pop("tape")  # the pass overwrites it, so it can run only once
         table, dense, initial, pooled = context.shapes
-        workers, wants_dense = len(job.shares) - 1, context.needs_input_grad[6]
+        workers, wants_dense = len(job.shares) - 1, context.needs_input_grad[5]
         d_recurrent, d_incoming = torch.empty(recurrent.shape), torch.empty(incoming.shape)
         incoming = incoming if wants_dense else incoming[:, :0].copy()
         panels = aligned(4 * job.hidden * round_up(job.hidden + incoming.shape[1], PANEL))
-        size = 4 * job.hidden * (job.hidden + job.width) + table.numel()
-        sums = aligned(workers * size).reshape(workers, size)
+        sums = aligned(workers, 4 * job.hidden * (job.hidden + job.width) + table.numel())
 
         d_table, d_initial = torch.empty(table), torch.zeros(initial)
         d_dense = torch.empty(dense if wants_dense else 0)
@@ -134,4 +138,4 @@ class _Layer(torch.autograd.Function):
         )  # fmt: skip
         tapes.give(tape.rows)
         d_inputs = d_table, d_dense if wants_dense else None, d_initial
-        return None, None, None, d_recurrent, d_incoming, *d_inputs
+        return None, None, d_recurrent, d_incoming, *d_inputs

@@ -39,7 +39,9 @@ def run(
         index = tensor(groups)[:, None].expand_as(out)
         return out.new_zeros(size, hidden).scatter_reduce(0, index, out, how, include_self=False)
 
-    slots = [x.new_zeros(count, hidden).index_copy(0, tensor(order), end[0]) for end in finals]
+    slots = [
+        x.new_zeros(count, hidden).index_copy(0, tensor(order), end[0]) for end in finals[::-1]
+    ]
     slots += [reduce(owners, count, "mean"), reduce(owners, count, "amax")]
     pooled = torch.stack(slots, 1)
     if segments:

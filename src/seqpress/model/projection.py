@@ -28,11 +28,20 @@ class Projection:
         return cls(torch.zeros(weight.shape[1]), torch.full(weight.shape[1:], limit), weight.T)
 
     def __call__(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self.add(x, self.start(len(x)))[:, : self.outputs])
+
+    def start(self, rows: int, bias: np.ndarray | float = 0.0) -> np.ndarray:
+        """An array to `add` to, which may have spare columns."""
+        out = aligned(rows, self.padded)
+        out[:, : self.outputs], out[:, self.outputs :] = bias, 0
+        return out
+
+    def add(self, x: Tensor, out: np.ndarray) -> np.ndarray:
         if x.stride(1) != 1 or x.stride(0) < x.shape[1]:
             x = x.clone(memory_format=torch.contiguous_format)
-        out, workers = np.zeros((len(x), self.padded), np.float32), threads.workers(len(x) // 8)
-        if len(x):
-            flat = x.as_strided([(len(x) - 1) * x.stride(0) + x.shape[1]], [1]).numpy()
-            scratch = aligned(workers * projection.SCRATCH).reshape(workers, -1)
+        if rows := x.shape[0]:
+            flat = x.as_strided([(rows - 1) * x.stride(0) + x.shape[1]], [1]).numpy()
+            workers = threads.workers(rows // 8)
+            scratch = aligned(workers, min(rows, projection.TILE) * projection.PITCH)
             threads.run(projection.project, workers, flat, x.stride(0), self.map, out, scratch)
-        return torch.from_numpy(out[:, : self.outputs])
+        return out

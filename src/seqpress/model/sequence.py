@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.kernels.interpolation import resample
+from seqpress.kernels.runtime import aligned
 from seqpress.model.architecture import Architecture
 from seqpress.model.bottleneck import Bottleneck
 from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
 from seqpress.model.features import Block, Features
-from seqpress.model.filters import FilterBank, complete
+from seqpress.model.filters import FilterBank, Responses, complete
 from seqpress.model.layers import Affine, device_of, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
@@ -83,10 +84,14 @@ class SequenceModel(nn.Module):
             *blocks,
         ], summary
 
+    def responses(self, batch: Ragged, pool: bool = False) -> Responses | None:
+        mixing = self.encoder.filters
+        return self.bank(batch, mixing.weight, pool) if self.bank and mixing else None
+
     @torch.no_grad()
     def features(self, batch: Ragged) -> tuple[Features, Tensor]:
         """What the bottleneck reads, and the encoder's output."""
-        responses = self.bank(batch, pool=self.shape.profile) if self.bank else None
+        responses = self.responses(batch, pool=self.shape.profile)
         output = self.encoder(batch, responses).pooled
         blocks, summary = self._describe(batch, self.encoder.pooled(output).cpu())
         if self.bank and responses and self.shape.profile:
@@ -108,7 +113,7 @@ class SequenceModel(nn.Module):
 
     def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
         # One array from the start: small results left between large temporaries fragment the heap.
-        vectors, start = torch.empty(count, self.shape.dim), 0
+        vectors, start = torch.from_numpy(aligned(count, self.shape.dim)), 0
         for batch in batches:
             vectors[start : start + len(batch)] = self.encode(batch)
             start += len(batch)

@@ -1,0 +1,34 @@
+"""Transpose matrices in registers, several times as fast as NumPy, PyTorch or Polars do."""
+
+import numpy as np
+from numba import prange
+
+from seqpress.kernels.runtime import parallel
+from seqpress.kernels.simd import LANES, helper, transpose
+
+BAND = 8 * LANES  # rows of the source that stay in the cache
+
+
+@helper
+def turn(
+    target: np.ndarray, to: int, target_step: int, source: np.ndarray, at: int, source_step: int,
+    rows: int, columns: int,
+) -> None:  # fmt: skip
+    """Transpose a (rows, columns) block of flat arrays."""
+    for left in range(0, columns, LANES):
+        for top in range(0, rows, LANES):
+            there, here = to + left * target_step + top, at + top * source_step + left
+            if top + LANES <= rows and left + LANES <= columns:
+                transpose(target, there, target_step, source, here, source_step)
+                continue
+            for i in range(min(LANES, rows - top)):
+                for j in range(min(LANES, columns - left)):
+                    target[there + j * target_step + i] = source[here + i * source_step + j]
+
+
+@parallel
+def transposed(workers: int, source: np.ndarray, target: np.ndarray) -> None:
+    (rows, columns), into, flat = source.shape, target.reshape(-1), source.reshape(-1)
+    for worker in prange(workers):
+        for top in range(np.int64(worker) * BAND, rows, workers * BAND):
+            turn(into, top, rows, flat, top * columns, columns, min(BAND, rows - top), columns)
