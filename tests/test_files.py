@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from samples import assert_same, make_events, make_series, quick
 
-from seqpress import SeqpressError, load
+from seqpress import DenseAutoencoder, SeqpressError, anomalies, evaluate, load
 from seqpress.data.numbers import as_numbers
 from seqpress.data.table import Dialect, Table
 
@@ -62,6 +62,13 @@ def test_json_lines_with_a_stray_word_or_a_broken_line(tmp_path):
 def test_standard_input(model, events, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(events.write_csv().encode())))
     assert_same(quick("user", "at").fit_transform("-"), model.transform(events))
+
+
+def test_a_label_on_standard_input(customers, monkeypatch):
+    events, labels, model = customers
+    text = events.join(labels, "user").write_csv()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert evaluate(model, "-", label="stays", folds=2).scores["score"][0] > 0.8
 
 
 def test_partitions_are_fields_only_if_asked_for(model, events, tmp_path):
@@ -322,3 +329,41 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr("seqpress.data.delimited.LINE_LIMIT", 1000)
     with pytest.raises(SeqpressError, match="line 1 is over the limit"):
         quick(wide=True).fit(tmp_path / "wide.csv")
+
+
+@pytest.mark.parametrize(
+    ("caption", "separator", "decimal"), [("Total", ",", "."), ("", ",", "."), ("Summe", ";", ",")]
+)
+@pytest.mark.parametrize("estimator", ["dense", "wide", "events"])
+def test_a_row_of_totals_is_named(tmp_path, estimator, caption, separator, decimal):
+    values = np.random.default_rng(0).lognormal(size=(30, 3)).round(2)
+    table = pl.DataFrame(np.vstack([values, values.sum(0).round(2)]), ["a", "b", "c"], orient="row")
+    table = table.with_columns(user=pl.Series([*(f"u{i}" for i in range(30)), caption]))
+    model = {
+        "dense": DenseAutoencoder(id="user", dim=2, max_steps=1, verbose=False),
+        "wide": quick("user", wide=True, max_steps=1),
+        "events": quick("user", max_steps=1),
+    }[estimator]
+    for name, rows in {"clean.csv": table[:-1], "totals.csv": table}.items():
+        rows.write_csv(tmp_path / name, separator=separator, decimal_comma=decimal == ",")
+    assert len(model.fit_transform(tmp_path / "clean.csv")) == 30
+    for method in (model.transform, model.fit):
+        with pytest.raises(SeqpressError, match=r'\(row 31\) holds the totals of "a", "b", "c"'):
+            method(tmp_path / "totals.csv")
+
+
+@pytest.mark.parametrize("values", [[1, 1, 1, 3], [1, -1] * 20 + [1, 1], [1] * 11 + [12]])
+def test_a_sum_by_chance_is_no_total(tmp_path, values):
+    pl.DataFrame({"value": values}).write_csv(tmp_path / "rows.csv")
+    model = DenseAutoencoder(dim=1, max_steps=1, verbose=False)
+    assert len(model.fit_transform(tmp_path / "rows.csv")) == len(values)
+
+
+@pytest.mark.parametrize("name", ["*", "^.*$"])
+def test_a_name_is_never_a_pattern(events, name):
+    lists = events.sort("at", maintain_order=True).group_by("user").agg("item", "amount")
+    model = quick("user", max_steps=1)
+    assert_same(model.fit_transform(lists.rename({"item": name})), model.fit_transform(lists))
+    rows = events.select("member", pl.col("amount").alias("x")).rename({"x": name})
+    model = DenseAutoencoder(dim=1, max_steps=1, verbose=False).fit(rows)
+    assert name in anomalies(model, rows)["field"]

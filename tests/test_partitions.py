@@ -45,6 +45,14 @@ def test_transform(model, events, tmp_path, suffix, cut):
     assert len(list(model.transform_parts(folder))) > 3
 
 
+@pytest.mark.parametrize("names", [("*", "^.*$"), ("^.*$", "*")])
+def test_a_name_is_never_a_pattern(events, tmp_path, names):
+    events = events.with_columns(pl.col("user").cast(pl.String).replace("7", "x7"))
+    events = events.rename(dict(zip(("user", "at"), names, strict=True)))
+    model, folder = quick(*names, max_steps=1), scattered(events, tmp_path)
+    assert_same(model.fit_transform(folder), model.transform(events))
+
+
 def test_ids_are_typed_and_sorted_as_a_whole(model, events, tmp_path):
     events = events.with_columns(pl.col("user").cast(pl.String).replace("7", "x7"))
     assert_same(model.transform(scattered(events, tmp_path, "csv")), model.transform(events))

@@ -4,8 +4,9 @@ import glob
 import os
 import sys
 import zlib
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import polars as pl
@@ -53,8 +54,14 @@ def find_files(source: str | os.PathLike[str]) -> list[Path]:
     )
 
 
+@lru_cache(maxsize=1)
+def _whole(stream: BinaryIO) -> bytes:
+    """Kept, since a stream can be read only once, and a label is read apart from the fields."""
+    return stream.read()
+
+
 def _source(file: Path) -> Path | bytes:
-    return sys.stdin.buffer.read() if str(file) == STANDARD_INPUT else file
+    return _whole(sys.stdin.buffer) if str(file) == STANDARD_INPUT else file
 
 
 def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:

@@ -13,6 +13,7 @@ from seqpress.data.numbers import as_numbers
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import HUGE
 from seqpress.data.table import ROW, Log, Table
+from seqpress.data.totals import refuse_totals
 from seqpress.errors import SeqpressError
 
 VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
@@ -60,6 +61,7 @@ def read_rows(table: Table, categories: list[str], numbers: list[str], id: str |
 def _to_rows(
     rows: pl.DataFrame, categories: list[str], numbers: list[str], id: str | None, table: Table
 ) -> Rows:
+    refuse_totals(rows, table)
     matrix = np.empty((len(numbers), len(rows)))
     for column, name in zip(matrix, numbers, strict=True):
         column[:] = as_numbers(rows[name], rows[ROW], table)

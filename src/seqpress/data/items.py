@@ -111,7 +111,7 @@ def from_lists(rows: pl.DataFrame, lengths: np.ndarray | None) -> Items:
             f"The lists in {listing(names)} differ in length, first in row {uneven.argmax() + 1:,}."
         )
     flat = [column.explode(empty_as_null=False, keep_nulls=False) for column in lists]
-    repeated = rows.drop(names)[np.repeat(np.arange(len(rows)), counts[0])]
+    repeated = rows.drop(pl.selectors.by_name(names))[np.repeat(np.arange(len(rows)), counts[0])]
     return Items(repeated.hstack(flat)[rows.columns], counts[0], "lists")
 
 

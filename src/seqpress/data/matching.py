@@ -98,7 +98,7 @@ def match(
     if len(spare := index["index"].filter(~index["index"].is_in(at.implode()))):
         first = listing(rows[shared[0]].gather(spare.head(4)), 3)
         table.log(f"{len(spare):,} rows of {table.name} match no entity of the input ({first}).")
-    return _gathered(rows.drop(shared), at, table)
+    return _gathered(rows.drop(pl.selectors.by_name(shared)), at, table)
 
 
 def within(histories: Histories, name: str, table: Table) -> Matched:

@@ -24,7 +24,7 @@ def holds_numbers(text: pl.Series) -> bool:
     return few and len(words) < len(given) / 2
 
 
-def _read(text: pl.Series, decimal: str) -> pl.Series:
+def read_with_mark(text: pl.Series, decimal: str) -> pl.Series:
     """Null where a cell is not a number with this decimal mark."""
     thousands = ",."[decimal == ","]
     grouped = text.str.contains(
@@ -46,7 +46,7 @@ def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     text = text.str.strip_chars()
     plain = text.str.replace("\u2212", "-", literal=True)
     given = ~plain.str.to_lowercase().is_in(MISSING).fill_null(True)
-    readings = [_read(plain, decimal) for decimal in stated or ".,"]
+    readings = [read_with_mark(plain, decimal) for decimal in stated or ".,"]
     strays = [given & reading.is_null() for reading in readings]
     best = int(np.argmin([int(stray.sum()) for stray in strays]))
     advice = f"Correct those rows, or pass --categorical {text.name} if it is a category."

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from polars.selectors import by_name
 
 from seqpress.data import cutoffs, sampling
 from seqpress.data.cells import as_ids
@@ -21,11 +22,11 @@ from seqpress.ragged import chunks, offsets_of, ranges
 
 EVENTS, VECTORS = 2_000_000, 50_000  # the most in a part, unless one entity has more
 LARGE = 2 * EVENTS  # rows; a smaller table is read whole
-PART, LENGTH, KNOWN = "\0part", "\0length", "\0known"
+ID, PART, LENGTH, KNOWN = "\0id", "\0part", "\0length", "\0known"
 
 
 def _count_by_id(table: Table, id: str) -> pl.DataFrame:
-    return table.stream([id]).group_by(pl.col(id).alias("id")).len().collect(engine="streaming")
+    return table.stream([id]).group_by(by_name(id).alias("id")).len().collect(engine="streaming")
 
 
 def census(request: Request, selector: Selector) -> pl.DataFrame:
@@ -59,14 +60,15 @@ class Partitions:
         load = np.maximum(events, wanted["len"].to_numpy() * (EVENTS / VECTORS))
         self.slices = chunks(load.astype(np.int64), EVENTS, VECTORS)
         parts = np.searchsorted([x.stop for x in self.slices], places, "right")
-        index = pl.DataFrame({self.id: counts["id"], PART: parts}).filter(places >= 0)
+        index = pl.DataFrame({ID: counts["id"], PART: parts}).filter(places >= 0)
 
         self._folder = tempfile.TemporaryDirectory(prefix="seqpress-")
         table.log(
             f"Dividing {counts['len'].sum():,} rows into {len(self)} parts, in {self._folder.name}."
         )
         self._rows = table.stream(columns)
-        self._rows.join(index.lazy(), self.id, nulls_equal=True, maintain_order="left").sink_ipc(
+        keyed = self._rows.with_columns(by_name(self.id).alias(ID))
+        keyed.join(index.lazy(), ID, nulls_equal=True, maintain_order="left").drop(ID).sink_ipc(
             pl.PartitionBy(
                 self._folder.name,
                 key={"part": pl.col(PART)},
@@ -111,7 +113,7 @@ class Partitions:
         return pl.scan_ipc(files, glob=False, hive_partitioning=False).drop(PART, strict=False)
 
     def _last(self, time: str) -> pl.Series:
-        parts = (self._scan(part).select(time, ROW).collect() for part in range(len(self)))
+        parts = (self._scan(part).select(by_name(time, ROW)).collect() for part in range(len(self)))
         lasts = [typed_times(x[time], x[ROW], self.table).top_k(1) for x in parts if len(x)]
         return pl.concat([x.to_frame() for x in lasts], how="vertical_relaxed").to_series().top_k(1)
 
@@ -119,7 +121,7 @@ class Partitions:
         """Columns that were not kept come back empty, since the roles may name them."""
         kept, as_of = rows.collect_schema(), self.request.as_of
         whole = [
-            pl.selectors.by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
+            by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
             for x, dtype in self.table.schema.items()
         ]
         if self.moments:
@@ -140,7 +142,7 @@ class Partitions:
         if result[self.id].dtype == self.ids.dtype:
             return result
         return result.with_columns(result[self.id].cast(self.ids.dtype)).sort(
-            self.id, maintain_order=True
+            by_name(self.id), maintain_order=True
         )
 
     def sample(

@@ -9,6 +9,7 @@ from seqpress.data import packed
 from seqpress.data.numbers import as_numbers
 from seqpress.data.roles import Roles
 from seqpress.data.table import ROW, Table
+from seqpress.data.totals import refuse_totals
 from seqpress.errors import SeqpressError
 
 
@@ -44,9 +45,10 @@ def collect(
     table: Table, roles: Roles, fields: list[str], carried: list[str]
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
     """The rows, and the real steps in each if a column gives them."""
+    rows = table.collect([*roles.keys, *fields, *carried, *filter(None, [roles.length])])
+    refuse_totals(rows, table)
     if roles.length is None:
-        return table.collect(roles.keys + fields + carried), None
-    rows = table.collect([*roles.keys, *fields, *carried, roles.length])
+        return rows, None
     lengths = as_numbers(rows[roles.length], rows[ROW], table)
     room: np.ndarray | int = len(fields)
     if not roles.wide:
@@ -60,4 +62,4 @@ def collect(
         "is not a length that its row can hold",
         "Correct those rows.",
     )
-    return rows.drop(roles.length), lengths.astype(np.int64)
+    return rows.drop(pl.selectors.by_name(roles.length)), lengths.astype(np.int64)

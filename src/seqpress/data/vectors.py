@@ -42,7 +42,7 @@ def _from_table(table: Table) -> tuple[pl.DataFrame, np.ndarray]:
     rows = table.collect(names := [name for name in table.schema if name not in table.incidental])
     numbers = _vector_columns(rows, names)
     values = np.array([as_numbers(rows[x], rows[ROW], table) for x in numbers], np.float32)
-    return _keys(rows.drop(numbers), table), values.T
+    return _keys(rows.drop(pl.selectors.by_name(numbers)), table), values.T
 
 
 def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:

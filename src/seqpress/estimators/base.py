@@ -301,7 +301,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         names, others = list(self.get_feature_names_out()), None
         if table := open_table(vectors):
             rows = table.collect([*table.schema.names(), *names])[:, 1:]
-            vectors, others = rows[names].cast(pl.Float32, strict=False), rows.drop(names)
+            vectors, others = (
+                rows[names].cast(pl.Float32, strict=False),
+                rows.drop(pl.selectors.by_name(names)),
+            )
         array = np.array(vectors, np.float32, order="C")
         if array.ndim != 2 or array.shape[1] != len(names) or not np.isfinite(array).all():
             raise SeqpressError(

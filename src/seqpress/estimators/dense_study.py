@@ -88,12 +88,8 @@ class DenseStudy(Study):
         decoded = pl.DataFrame(
             self.model.inverse_transform(self.vectors()), columns.order, orient="row"
         )
-        given = (
-            pl.DataFrame(self.rows.numbers, columns.numbers, orient="row").fill_nan(None)
-            if columns.numbers
-            else pl.DataFrame()
-        )
-        values = [*given, *self.rows.others]
+        numbers = zip(columns.numbers, self.rows.numbers.T, strict=True)
+        values = [*(pl.Series(name, x, nan_to_null=True) for name, x in numbers), *self.rows.others]
         return Cells(np.arange(len(self)), pl.DataFrame(), values, decoded[names].get_columns())
 
     def columns(self) -> list[ColumnState]:

@@ -1,0 +1,46 @@
+"""Notice the row of totals that a spreadsheet puts under a table."""
+
+import numpy as np
+import polars as pl
+
+from seqpress.data.numbers import read_with_mark
+from seqpress.data.table import ROW, Table
+from seqpress.errors import SeqpressError, listing
+
+SHEET_ROWS = 2**20  # a longer table is no spreadsheet's
+CAPTION = r"(?i)^(grand )?(totals?|sum|summe|gesamt|合计|总计|合計):?$"
+EXAMINED, GLANCE = 8, 200  # the columns that are added up, and the rows that are tried first
+ADDENDS = 10  # without a caption, so many values of one sign rule out chance
+
+
+def _split(text: pl.Series, mark: str) -> tuple[np.ndarray, float]:
+    """The values above the last, and the last, all scaled so that no sum overflows."""
+    values = np.nan_to_num(read_with_mark(text, mark).to_numpy(), posinf=0, neginf=0) / SHEET_ROWS
+    return values[:-1], values[-1]
+
+
+def _is_total(text: pl.Series, mark: str, captioned: bool) -> bool:
+    above, last = _split(text.tail(GLANCE), mark)
+    if not last or (not captioned and above.sum() > 1.01 * last):  # as most columns soon show
+        return False
+    above, last = _split(text, mark)
+    if captioned:  # the cells may be saved as they were shown, rounded
+        return np.count_nonzero(above) > 1 and bool(np.isclose(above.sum(), last, 1e-2, 0))
+    enough = np.count_nonzero(above) >= ADDENDS and above.min() >= 0
+    return bool(enough and np.isclose(above.sum(), last, 1e-4, 0))
+
+
+def refuse_totals(rows: pl.DataFrame, table: Table) -> None:
+    if not table.separator or not 2 < len(rows) <= SHEET_ROWS:
+        return
+    texts = rows.select(pl.selectors.string())
+    last = pl.Series(texts.row(-1) if texts.width else [], dtype=pl.String)
+    captioned = last.str.contains(CAPTION).any()
+    numbers = last.str.contains(r"^[-+]?[0.,]*[1-9][\d.,'\u2019\s]*$").arg_true()
+    columns = [texts.to_series(i) for i in numbers.head(EXAMINED)]
+    sums = [x.name for x in columns if any(_is_total(x, mark, captioned) for mark in ".,")]
+    if sums and (captioned or 2 * len(sums) > len(columns)):
+        raise SeqpressError(
+            f"The last row of {table.name} (row {rows[ROW][-1]:,}) holds the totals of "
+            f"{listing(sums, 3)}. Remove that row."
+        )
