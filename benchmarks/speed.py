@@ -7,13 +7,14 @@ import sys
 from pathlib import Path
 
 import torch
-from timing import features, kernel, rivals, scale, spark
+from timing import features, kernel, packed, rivals, scale, spark
 
 PARTS = {
     "kernel": kernel.run,
     "events": rivals.event_logs,
     "series": rivals.series,
     "latency": rivals.latency,
+    "packed": packed.run,
     "features": features.run,
     "scale": scale.run,
     "spark": spark.run,

@@ -5,6 +5,7 @@ import pytest
 import torch
 from numba import config
 
+from seqpress.kernels.sharing import share_out
 from seqpress.model import lstm_kernel, lstm_torch
 from seqpress.model.layers import Inputs, Lookup
 from seqpress.model.lstm import LAST, MEAN, RaggedLSTM
@@ -88,6 +89,16 @@ def test_a_bidirectional_stack_matches_nn_lstm():
     expected, (final, _) = theirs(x[7:])
     torch.testing.assert_close(states[7:], expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(pooled[1, :, :, LAST].flatten(0, 1), final, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7])
+def test_workers_get_like_shares_with_the_longest_first(workers):
+    lengths = np.random.default_rng(0).lognormal(3, 0.8, 1000).astype(int) + 1
+    order, shares = share_out(lengths, np.argsort(-lengths), workers, 96)
+    assert sorted(order) == list(range(1000))
+    for own in np.split(lengths[order], shares[1:-1]):
+        assert (np.diff(own) <= 0).all()
+        assert own.sum() == pytest.approx(lengths.sum() / workers, rel=0.1)
 
 
 def test_the_mean_of_a_very_long_sequence_is_not_rounded_away():

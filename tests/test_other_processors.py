@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from numba.core.codegen import get_host_cpu_features
 
-FILES = "test_lstm_kernel.py", "test_series_kernels.py", "test_stored_models.py"
+FILES = "test_lstm_kernel.py", "test_series_kernels.py", "test_decoding.py", "test_stored_models.py"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
 NEEDS_AVX2 = pytest.mark.skipif("+avx2" not in get_host_cpu_features(), reason="needs AVX2")
 

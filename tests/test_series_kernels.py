@@ -19,6 +19,8 @@ from seqpress.kernels.pooling import (
     share_columns,
 )
 from seqpress.kernels.ties import order_ties
+from seqpress.kernels.turning import transposed
+from seqpress.model import threads
 from seqpress.model.features import Sparse
 from seqpress.model.filters import STRONGEST, WIDTH, FilterBank
 from seqpress.model.projection import Projection
@@ -134,6 +136,27 @@ def test_scaling_ascends_and_inverts(values, linear):
     np.testing.assert_allclose(scaler.restore(scaler.scale(values)), values, rtol=1e-6, atol=1e-8)
 
 
+@pytest.mark.parametrize("distinct", [3, 1000])
+def test_each_group_is_mapped_through_its_own_knots(distinct):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=1000, dtype=np.int32)
+    scaler = Scaler.fit(rng.integers(distinct, size=1000) * (groups + 1.0), False, groups)
+    values = rng.uniform(-distinct, 4 * distinct, 1000)
+    for group, (knots, levels) in enumerate(zip(scaler.knots[:3], scaler.levels, strict=False)):
+        own = values[groups == group]
+        beyond = own - own.clip(knots[0], knots[-1])
+        tail = np.sign(beyond) * np.log1p(abs(beyond) / scaler.tails[group])
+        expected = np.interp(own, knots, levels) + tail
+        np.testing.assert_allclose(scaler.scale(values, groups)[groups == group], expected)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (16, 32), (301, 47)])
+def test_transposing(shape):
+    source, target = np.arange(np.prod(shape), dtype=np.float32), np.empty(shape[::-1], np.float32)
+    threads.run(transposed, threads.workers(2), source.reshape(shape), target)
+    np.testing.assert_array_equal(target, source.reshape(shape).T)
+
+
 def test_the_hash_of_an_id_depends_on_its_spelling_alone():
     hashes = stable_hash(pl.Series(["", "好", *map(str, range(1000))]))
     np.testing.assert_array_equal(hashes[2:], stable_hash(pl.Series(range(1000))))
@@ -162,6 +185,6 @@ def test_a_projection_centres_clips_and_multiplies(rows, columns, outputs):
     )
     x = wide.masked_fill(wide > 1.5, torch.nan)[:, 4 : 4 + columns]
     expected = (x - mean).nan_to_num(0).clamp(-limit.abs(), limit.abs()) @ weights
-    torch.testing.assert_close(
-        Projection(mean, limit.abs(), weights)(x), expected, atol=1e-4, rtol=0
-    )
+    projection = Projection(mean, limit.abs(), weights)
+    projected = projection.add(x, projection.start(rows, 2.0))[:, :outputs]
+    np.testing.assert_allclose(projected, expected + 2, atol=1e-4, rtol=0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from samples import distance, make_events, make_series, quick
 
-from seqpress import SeqpressError, SequenceAutoencoder
+from seqpress import SeqpressError, SequenceAutoencoder, TextAutoencoder
 from seqpress.estimators.sequence import PLAIN
 from seqpress.estimators.session import Session
 from seqpress.model import lstm_torch
@@ -150,7 +150,7 @@ def test_a_model_moves_between_gpu_and_cpu(events):
     assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
 
 
-@pytest.mark.parametrize("kind", ["events", "series", "plain"])
+@pytest.mark.parametrize("kind", ["events", "series", "plain", "text", "pretrained"])
 def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     """Tensors on "meta" have no values, so a read fails; so does mixing them with the CPU's."""
     taken = []
@@ -159,16 +159,29 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     )
     if kind == "series":
         quick().fit(make_series())
+    elif kind in ("text", "pretrained"):
+        words = np.array(["tea", "jam", "milk", "bread"])
+        given = (np.eye(4), words.tolist()) if kind == "pretrained" else None
+        texts = np.random.default_rng(0).choice(words, (30, 5)).tolist()
+        TextAutoencoder(dim=32, word_vectors=given, device="cpu", verbose=False).fit(texts)
     else:
         quick("user", "at", **PLAIN | {"hidden_size": None} if kind == "plain" else {}).fit(events)
     (fitting,), rows, rng = taken, np.arange(8), np.random.default_rng(0)
     if fitting.model.bank:
         fitting.model.bank.fit(fitting.data, rng)
+    fitting._solve(fitting.data)
     fitting.model.place(meta := torch.device("meta"))
     for head in filter(None, (fitting.to_code, fitting.to_length, fitting.teacher)):
         head.to(meta)
     monkeypatch.setattr("seqpress.model.forecast.DROPOUT", 0)  # "meta" has no random generator
-    first = fitting._encoder_loss(rows, rng, True)
-    second = fitting._decoding_loss(fitting.data, rows, torch.zeros(8, 32), rng, True)
-    (first + second).backward()
-    assert all(x.grad.is_meta for x in fitting.model.encoder.parameters())
+    monkeypatch.setattr(fitting.model, "encode_all", lambda *_: torch.empty(0, 32))  # none is left
+    for loss in (fitting._encoder_loss, fitting._decoding()):
+        loss(rows, rng, True).backward()
+    for network in (fitting.model.encoder, fitting.model.bridge):
+        assert all(x.grad.is_meta for x in network.parameters() if x.requires_grad)
+
+
+def test_the_bottleneck_is_the_same_on_the_kernel_and_in_plain_torch(model, events):
+    network, (batch,) = model.network_, model._study(events).batches()
+    expected = network.bottleneck.plainly(network.features(batch)[0].parts())
+    torch.testing.assert_close(network.encode(batch), expected, atol=1e-4, rtol=0)

@@ -158,7 +158,7 @@ def evaluate(
         sets[YOURS] = standardised(own)
         sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])
     task = task_for(truth, random_state)
-    scores = {name: cross_validate(task, x, truth.values, assigned) for name, x in sets.items()}
+    scores = cross_validate(task, sets, truth.values, assigned)
     table = [
         (name, probe, x.mean(), x.std(ddof=1))
         for name, each in scores.items()

@@ -1,11 +1,17 @@
 """The two models that score a set of features, and the folds that they are scored on."""
 
+import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from sklearn import ensemble, linear_model, metrics
+import torch
+from sklearn import clone, ensemble, linear_model, metrics
+from threadpoolctl import ThreadpoolController
 
 from seqpress.data.cells import stable_hash
 from seqpress.data.labels import Labels
@@ -50,7 +56,7 @@ def task_for(labels: Labels, seed: int) -> Task:
         trees = ensemble.HistGradientBoostingClassifier(**BOOSTING, random_state=seed)
         return Task("AUC", 0.5, {"linear": linear, "trees": trees}, _auc)
     # Boosting grows its trees anew for every class.
-    trees = ensemble.ExtraTreesClassifier(min_samples_leaf=2, n_jobs=-1, random_state=seed)
+    trees = ensemble.ExtraTreesClassifier(min_samples_leaf=2, random_state=seed)
     return Task(
         "accuracy", counts.max() / counts.sum(), {"linear": linear, "trees": trees}, _own_score
     )
@@ -75,13 +81,26 @@ def standardised(features: np.ndarray) -> np.ndarray:
 
 
 def cross_validate(
-    task: Task, x: np.ndarray, y: np.ndarray, folds: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Each probe's score on each fold."""
+    task: Task, sets: dict[str, np.ndarray], y: np.ndarray, folds: np.ndarray
+) -> dict[str, dict[str, np.ndarray]]:
+    """For each set of features, each probe's score on each fold."""
     tests = [folds == fold for fold in range(folds.max() + 1)]
+    alone = partial(ThreadpoolController().select(user_api="openmp").limit, limits=1)
+
+    def score(probe: str, x: np.ndarray, test: np.ndarray) -> float:
+        return task.score(clone(task.probes[probe]).fit(x[~test], y[~test]), x[test], y[test])
+
+    def score_trees(x: np.ndarray, test: np.ndarray) -> float:
+        with alone():
+            return score("trees", x, test)
+
+    # Each thread takes whole folds. Sharing out one fit is slower, and far slower if scikit-learn
+    # was imported before torch: it then has two OpenMP pools, which wait for each other.
+    # The outer contexts put back what the threads' own leave behind when they overlap.
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads, alone(), warnings.catch_warnings():
+        jobs = zip(*product(sets.values(), tests), strict=True)
+        trees = np.reshape(list(threads.map(score_trees, *jobs)), (len(sets), -1))
     return {
-        name: np.array(
-            [task.score(probe.fit(x[~test], y[~test]), x[test], y[test]) for test in tests]
-        )
-        for name, probe in task.probes.items()
+        name: {"linear": np.array([score("linear", x, test) for test in tests]), "trees": own}
+        for (name, x), own in zip(sets.items(), trees, strict=True)
     }

@@ -25,7 +25,7 @@ def _is_total(text: pl.Series, mark: str, captioned: bool) -> bool:
         return False
     above, last = _split(text, mark)
     if captioned:  # the cells may be saved as they were shown, rounded
-        return np.count_nonzero(above) > 1 and bool(np.isclose(above.sum(), last, 1e-2, 0))
+        return bool(np.count_nonzero(above) > 1 and np.isclose(above.sum(), last, 1e-2, 0))
     enough = np.count_nonzero(above) >= ADDENDS and above.min() >= 0
     return bool(enough and np.isclose(above.sum(), last, 1e-4, 0))
 

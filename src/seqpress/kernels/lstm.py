@@ -42,6 +42,7 @@ from seqpress.kernels.simd import (
 
 TILE = 96  # sequences that step together: one panel of weights serves them all from the L1 cache
 DEPTH = 128  # rows of a product's right side that stay in the L1 cache
+CACHED = 2**16  # floats of a table that need no fetching ahead
 FLUSH = 1024  # steps between flushes of a running sum, which float32 would otherwise round away
 CELL, LAST, MEAN, MAX, SEGMENTS = range(5)  # the slots of `pooled`; the segments' means come last
 
@@ -179,6 +180,9 @@ def _forward_tile(
                 for lookup in range(job.lookups.shape[1]):
                     at = 4 * hidden * job.lookups[events[row], lookup] + unit
                     entry = _panel(io.table, at, hidden)
+                    if len(io.table) > CACHED:
+                        for gate in range(4):
+                            prefetch(io.table, at + gate * hidden + (-LINE if step & 1 else LINE))
                     i, f, g, o = i + entry[0], f + entry[1], g + entry[2], o + entry[3]
                 _store_panel(scratch, row * PANEL, i, f, g, o)
                 if training:  # the tape is too long for the cache

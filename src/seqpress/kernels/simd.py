@@ -4,6 +4,7 @@ Loads and stores take a flat float32 array and an index. They are checked only u
 NUMBA_BOUNDSCHECK=1.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,7 @@ def _geometry() -> tuple[int, int]:
 LANES, ROWS = _geometry()
 PANEL = 4 * LANES
 LINE = 16  # floats in a cache line
+ROUNDER = 1.5 * 2**23  # a float32 of this size has no fraction
 
 Vector = Any  # exists in compiled code only
 LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -172,10 +174,17 @@ def _keep_if(comparison: str) -> Any:
     )
 
 
+def _emit_power_of_two(builder: Any, whole: Any) -> Any:
+    integers = ir.VectorType(ir.IntType(32), LANES)
+    exponent = builder.add(builder.fptosi(whole, integers), ir.Constant(integers, [127] * LANES))
+    return builder.bitcast(builder.shl(exponent, ir.Constant(integers, [23] * LANES)), LLVM_VECTOR)
+
+
 _operator(operator.add, ir.IRBuilder.fadd)
 _operator(operator.sub, ir.IRBuilder.fsub)
 _operator(operator.mul, ir.IRBuilder.fmul)
 _operator(operator.truediv, ir.IRBuilder.fdiv)
+_power_of_two = _lanewise(vector(vector), _emit_power_of_two)
 spread = _lanewise(vector(types.float32), emit_spread)
 fma = _lanewise(vector(vector, vector, vector), emit_fma)
 larger, smaller = _pick(">"), _pick("<")  # a NaN in the second operand comes through
@@ -206,6 +215,17 @@ def copy(target: Any, to: int, source: Any, at: int, size: int) -> None:
 @inline
 def clamp(x: Vector, low: float, high: float) -> Vector:
     return smaller(spread(high), larger(spread(low), x))
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    """Of x <= 0, good to 3e-6 of itself down to 1e-30, where it stays."""
+    x = larger(spread(-100.0), x * spread(math.log2(math.e)))
+    whole = (x + spread(ROUNDER)) - spread(ROUNDER)
+    rest, power = (x - whole) * spread(math.log(2)), spread(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        power = fma(power, rest, spread(coefficient))
+    return power * _power_of_two(whole)
 
 
 # tanh(x) is x * P(x^2) / Q(x^2), a minimax fit on [-7, 7] that is good to 2e-6. It stays below 1,

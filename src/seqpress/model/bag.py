@@ -23,12 +23,10 @@ def _rarity(counts: Any) -> np.ndarray:
 def weighted_sum(
     table: Tensor, rows: np.ndarray, offsets: np.ndarray, weights: Tensor | None = None
 ) -> Tensor:
-    """The unit-length sum of each text's rows of a table, on the CPU."""
+    """The unit-length sum of each text's rows of a table."""
     index, starts = (send(x, table.device).long() for x in (rows, offsets[:-1]))
     weights = None if weights is None else send(weights, table.device)[index]
-    return normalize(
-        embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights)
-    ).cpu()
+    return normalize(embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights))
 
 
 class Bag(nn.Module):

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from seqpress.model.features import Block, Features
+from seqpress.model.features import Block, Features, Sparse
 from seqpress.model.label_head import label_directions
-from seqpress.model.layers import Affine, normal, principal_axes
+from seqpress.model.layers import Affine, normal, principal_axes, send
 from seqpress.model.reader import Reader
 
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
@@ -108,9 +108,16 @@ class Bottleneck(nn.Module):
     def forward(self, features: Features) -> Tensor:
         """-> (sequences, dim)"""
         parts = features.parts()
+        if not self.weights.is_cpu:
+            return self.plainly(parts)
         if self._reader is None:
             self._reader = Reader(parts, self.mean, self.limit, self.weights)
         return self._reader(parts)
+
+    def plainly(self, parts: list[Tensor | Sparse]) -> Tensor:
+        """What the reader gives, on any device."""
+        table = torch.cat([send(part.to_dense(), self.mean.device) for part in parts], 1)
+        return (table - self.mean).nan_to_num_(0.0).clamp_(-self.limit, self.limit) @ self.weights
 
     def fit(self, table: Tensor, like: Features, aims: Aims, rng: np.random.Generator) -> Tensor:
         """Solve for rows of `Features.table`, which are overwritten, and return their vectors.

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
 from seqpress.model.heads import Heads
-from seqpress.model.layers import Inputs, Lookup, dropout, send
-from seqpress.model.lstm import CELL, LAST, Output, RaggedLSTM
+from seqpress.model.layers import Inputs, Lookup, Stepwise, dropout, send
+from seqpress.model.lstm import Output, RaggedLSTM, final
 from seqpress.ragged import Layout, Ragged, offsets_of
 
 CODE, WAVES = 128, 8
@@ -23,6 +23,12 @@ class Target(NamedTuple):
     events: Ragged
     starts: np.ndarray
     lengths: np.ndarray  # of the whole sequences
+
+
+class Context(NamedTuple):
+    code: Tensor  # (sequences, context)
+    direct: Tensor | None  # what it adds to each state of its sequence
+    stepwise: Stepwise | None
 
 
 def _positions(steps: np.ndarray, lengths: np.ndarray, device: torch.device) -> Tensor:
@@ -51,29 +57,36 @@ class Decoder(nn.Module):
         self.direct = None if shape.cell else nn.Linear(self.context, hidden)
 
     def _run(
-        self, context: Tensor, previous: Ragged, steps: np.ndarray, lengths: np.ndarray,
-        state: Tensor | None = None, rng: np.random.Generator | None = None,
+        self, context: Context, owners: np.ndarray, previous: Ragged, steps: np.ndarray,
+        lengths: np.ndarray, state: Tensor | None = None, rng: np.random.Generator | None = None,
     ) -> Output:  # fmt: skip
-        """`previous` holds the event before each step. `state` continues an earlier run."""
-        numbers = send(previous.numbers, context.device)
+        """For each event: its sequence, the event before it, and its step.
+
+        `state` continues an earlier run.
+        """
+        code, device = context.code, context.code.device
+        numbers = send(previous.numbers, device)
         if self.shape.cell and state is None:
-            state = context.view(len(context), self.shape.layers, 2, self.shape.hidden)
-            # The first input is the encoder's last output, projected as the decoder's own are.
             real = np.flatnonzero(previous.lengths)
-            firsts = send(previous.offsets[real], context.device)
+            state = code.view(len(code), self.shape.layers, 2, self.shape.hidden)
+            # The first input is the encoder's last output, projected as the decoder's own are.
+            firsts = send(previous.offsets[real], device)
             numbers = numbers.index_copy(
-                0, firsts, self.heads.numbers(state[send(real, context.device), -1, 0])[0]
+                0, firsts, self.heads.numbers(state[send(real, device), -1, 0])[0]
             )
-        inputs = self.events(previous.codes, numbers)
+        lookups, dense, _ = self.events(previous.codes, numbers)
         if not self.shape.cell:
-            inputs.lookups.append(Lookup(context, previous.owners))
+            lookups.append(Lookup(code, owners))
         if self.knows_length:
-            positions = _positions(steps, lengths[previous.owners], context.device)
-            inputs = Inputs(inputs.lookups, torch.cat([inputs.dense, positions], 1))
+            dense = torch.cat([dense, _positions(steps, lengths[owners], device)], 1)
+        inputs = Inputs(lookups, dense, context.stepwise)
         states, pooled = self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
-        if self.direct:
-            states = states + Lookup(self.direct(context), previous.owners).gather()
+        if context.direct is not None:
+            states = Lookup(context.direct, owners).gather().add_(states)
         return Output(states, pooled)
+
+    def _context(self, code: Tensor, stepwise: Stepwise | None = None) -> Context:
+        return Context(code, self.direct(code) if self.direct else None, stepwise)
 
     def _blank(self, offsets: np.ndarray) -> Ragged:
         """Inputs that tell nothing but, for a text, where it starts."""
@@ -114,7 +127,9 @@ class Decoder(nn.Module):
         if with_numbers:
             previous.numbers[shown] = truth.numbers[shown - 1, : self.layout.decoded]
         steps = truth.steps + target.starts[truth.owners]
-        states = self._run(context, previous, steps, target.lengths, rng=rng).states
+        states, _ = self._run(
+            self._context(context), truth.owners, previous, steps, target.lengths, rng=rng
+        )
         return dropout(states, self.shape.dropout, rng)
 
     @property
@@ -126,16 +141,18 @@ class Decoder(nn.Module):
         """Decode from contexts alone, greedily. A text may stop sooner, at its end symbol."""
         out = self._blank(offsets_of(lengths))
         if not self.reads_numbers and not self.layout.categories:
-            states = self._run(context, out, out.steps, lengths).states
+            states, _ = self._run(self._context(context), out.owners, out, out.steps, lengths)
             return Ragged(out.codes, self.heads.predict(states)[2], out.offsets)
 
         # A text reads all its own tokens; a decoder that was trained on no input reads none.
         sure = np.inf if self.shape.decoder_dropout == 1 else 0.0 if self.layout.text else SURE
-        alive, ends, state = np.flatnonzero(lengths), lengths.copy(), None
-        previous = self._blank(np.arange(len(alive) + 1))
+        some, ends, state = np.flatnonzero(lengths), lengths.copy(), None
+        shared = self._context(context[some], Stepwise(int(lengths.sum())))
+        owners, previous = np.arange(len(some)), self._blank(np.arange(len(some) + 1))
         for step in range(lengths.max(initial=0)):
-            steps, rows = np.full(len(alive), step), out.offsets[alive] + step
-            states, pooled = self._run(context[alive], previous, steps, lengths[alive], state)
+            alive, steps = some[owners], np.full(len(owners), step)
+            states, pooled = self._run(shared, owners, previous, steps, lengths[some], state)
+            rows = out.offsets[alive] + step
             codes, confidence, numbers = self.heads.predict(states)
             out.codes[rows], out.numbers[rows] = codes, numbers
             if self.layout.text:
@@ -145,6 +162,11 @@ class Decoder(nn.Module):
                 numbers = np.full_like(numbers, np.nan)
             if not len(going := np.flatnonzero(ends[alive] > step + 1)):
                 break
-            alive, state = alive[going], pooled[going][:, :, 0, [LAST, CELL]]
+            owners, state = owners[going], final(pooled)[:, :, 0]
+            state = (
+                state
+                if len(going) == len(state)
+                else state.index_select(0, send(going, state.device))
+            )
             previous = Ragged(codes[going], numbers[going], np.arange(len(going) + 1))
         return out.keep(out.steps < ends[out.owners])

@@ -9,7 +9,7 @@ from seqpress.model.architecture import Architecture
 from seqpress.model.events import EventEncoder
 from seqpress.model.filters import WIDTH, Responses
 from seqpress.model.layers import Inputs, device_of, send
-from seqpress.model.lstm import CELL, LAST, SEGMENTS, Output, RaggedLSTM
+from seqpress.model.lstm import LAST, SEGMENTS, Output, RaggedLSTM, final
 from seqpress.ragged import Layout, Ragged, ranges
 
 SERIES_SEGMENTS = 4
@@ -70,4 +70,4 @@ class Encoder(nn.Module):
     @staticmethod
     def final(output: Tensor) -> Tensor:
         """Final states and cells, averaged over directions: (sequences, layers, 2, hidden)."""
-        return torch.stack([output[:, :, :, LAST], output[:, :, :, CELL]], 3).mean(2)
+        return final(output).mean(2)

@@ -221,18 +221,20 @@ class Fitting:
         remainder = model.remainder(self.data, vectors)
         if model.grid:
             model.decoder.heads.silence_values()
-        return lambda rows, *rest: self._decoding_loss(remainder, rows, vectors[rows], *rest)
+        return lambda rows, *rest: self._decoding_loss(
+            remainder, rows, model.context(vectors[rows]), *rest
+        )
 
     def _decoding_loss(
         self,
         data: Ragged,
         rows: np.ndarray,
-        vectors: Tensor,
+        context: Tensor,
         rng: np.random.Generator,
         training: bool,
     ) -> Tensor:
         target, decoder = self._target(data, rows, DECODED_STEPS, rng), self.model.decoder
         hidden = noise.hide(target.events, self.shape.decoder_dropout, rng)
-        context, drop = self.model.context(vectors), rng if training else None
+        drop = rng if training else None
         states = decoder.states(context, target, hidden, decoder.reads_numbers, drop)
         return self._mean_loss(states, target, rng, training)

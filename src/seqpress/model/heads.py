@@ -13,14 +13,33 @@ from torch.nn.functional import (
     pad,
 )
 
+from seqpress.kernels import softmax
+from seqpress.kernels.runtime import aligned
+from seqpress.kernels.simd import LANES, PANEL
+from seqpress.model import threads
 from seqpress.model.layers import send
-from seqpress.model.projection import Projection
 from seqpress.ragged import Layout, Ragged
 
 EXACT = 512  # the largest vocabulary that trains on the full softmax
 NEGATIVES, RANK = 256, 64
 LOGITS, FEWEST = 2**20, 128  # logits held at once, unless that is fewer events
 NEVER = -20.0  # the logit of what the fitted data never showed
+
+
+def _suits_kernel(states: Tensor) -> bool:
+    return states.is_cpu and not torch.is_grad_enabled() and len(states) >= LANES
+
+
+def _choose(states: Tensor, weight: Tensor, prior: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest codes, and the log probabilities of the `given` ones, or else of those."""
+    (events, width), workers = states.shape, threads.workers(len(states) // PANEL)
+    head = softmax.Head(weight.numpy(force=True).ravel(), prior.numpy())
+    totals, lags = np.zeros((2, events), np.float32)
+    out = softmax.Choices(np.empty(events, np.int64), totals, given.contiguous().numpy(), lags)
+    scratch = aligned(workers, softmax.STATES + width * PANEL)
+    threads.run(softmax.choose, workers, states.contiguous().numpy(force=True), head, out, scratch)
+    log_shares = -np.log(totals) - (lags if len(given) else 0)
+    return torch.from_numpy(out.codes), torch.from_numpy(log_shares)
 
 
 class CategoryHead(nn.Module):
@@ -42,16 +61,14 @@ class CategoryHead(nn.Module):
 
     def _logits(self, states: Tensor) -> Iterator[Tensor]:
         """For a few events at a time."""
-        parts = self.narrow(states).split(self._events)
-        if len(parts) == 1 or torch.is_grad_enabled() or not states.is_cpu:
-            return (linear(part, self.weight, self.prior) for part in parts)
-        project = Projection.of(self.weight)
-        return (project(part) + self.prior for part in parts)
+        return (linear(part, self.weight, self.prior) for part in states.split(self._events))
 
     def loss(self, states: Tensor, codes: Tensor, rng: np.random.Generator | None) -> Tensor:
         """Cross-entropy per event; with `rng`, a large vocabulary's is estimated from a sample."""
-        size = len(self.prior)
+        size, states = len(self.prior), self.narrow(states)
         if rng is None or size <= EXACT:
+            if _suits_kernel(states):
+                return -_choose(states, self.weight, self.prior, codes)[1]
             parts = zip(self._logits(states), codes.split(self._events), strict=True)
             return torch.cat([cross_entropy(x, y, reduction="none") for x, y in parts])
         # Rare categories are drawn more often than they occur, and each logit is corrected by the
@@ -60,7 +77,6 @@ class CategoryHead(nn.Module):
         offset = self.prior - log_draws
         points = torch.arange(NEGATIVES, device=states.device) + rng.random()
         rivals = torch.searchsorted(log_draws.exp().cumsum(0), points).clamp(max=size - 1)
-        states = self.narrow(states)
         right = (states * embedding(codes, self.weight)).sum(1) + self.prior[codes]
         wrong = linear(states, embedding(rivals, self.weight), offset[rivals])
         wrong = wrong.masked_fill(rivals == codes[:, None], -torch.inf)
@@ -70,6 +86,9 @@ class CategoryHead(nn.Module):
 
     def predict(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """The likeliest code's probability, and that code."""
+        if _suits_kernel(states := self.narrow(states)):
+            codes, log_shares = _choose(states, self.weight, self.prior, torch.arange(0))
+            return log_shares.exp(), codes
         best = [logits.softmax(1).max(1) for logits in self._logits(states)]
         return torch.cat([b.values for b in best]), torch.cat([b.indices for b in best])
 

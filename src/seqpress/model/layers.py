@@ -1,6 +1,7 @@
 """Small pieces that the networks share."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,11 +27,20 @@ class Lookup(NamedTuple):
         return nn.functional.embedding(rows, self.table)
 
 
+@dataclass
+class Stepwise:
+    """Joins the calls that run an LSTM a step at a time, with the same weights and tables."""
+
+    events: int  # of all the calls together
+    kept: Any = None  # what the first call has prepared for the others
+
+
 class Inputs(NamedTuple):
     """An LSTM's input per event: its row of each table, then its dense values, side by side."""
 
     lookups: list[Lookup]
     dense: Tensor  # (events, width)
+    stepwise: Stepwise | None = None
 
 
 def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:

@@ -4,18 +4,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from seqpress.kernels.lstm import CELL, LAST, MAX, MEAN, SEGMENTS
 from seqpress.model import lstm_kernel, lstm_torch
 from seqpress.model.layers import Inputs, dropout, joined
 
-__all__ = ["CELL", "LAST", "MAX", "MEAN", "SEGMENTS", "Output", "RaggedLSTM"]
+__all__ = ["CELL", "LAST", "MAX", "MEAN", "SEGMENTS", "Output", "RaggedLSTM", "final"]
 
 
 class Output(NamedTuple):
     states: Tensor  # (events, directions * hidden), of the top layer; no rows unless asked for
     pooled: Tensor  # (sequences, layers, directions, slots, hidden); zero for an empty sequence
+
+
+def final(pooled: Tensor) -> Tensor:
+    """The last states and cells: (sequences, layers, directions, 2, hidden)."""
+    return torch.stack([pooled[:, :, :, LAST], pooled[:, :, :, CELL]], 3)
 
 
 class RaggedLSTM(nn.Module):

@@ -1,11 +1,11 @@
 """One LSTM layer on the CPU kernel, as an autograd function."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from seqpress.kernels import lstm
 from seqpress.kernels.lstm import TILE, round_up
@@ -13,10 +13,42 @@ from seqpress.kernels.runtime import Buffers, aligned
 from seqpress.kernels.sharing import share_out
 from seqpress.kernels.simd import LANES, PANEL
 from seqpress.model import threads
-from seqpress.model.layers import Inputs, Lookup, joined
+from seqpress.model.layers import Inputs, Lookup, Stepwise, joined
 from seqpress.ragged import offsets_of
 
 tapes = Buffers()
+
+
+class Folded(NamedTuple):
+    """A cell's input weights, with those of some lookups multiplied into their tables."""
+
+    table: Tensor  # (rows, 4 * padded hidden): gates, with the bias
+    firsts: dict[int, int]  # for each of those lookups, its first row
+    incoming: Tensor  # for the other lookups, then the dense inputs
+
+
+def _used(lookup: Lookup) -> Lookup:
+    """Without the rows that no event looks up, if that makes the table worth folding."""
+    if 4 * len(lookup.table) > len(lookup.rows):
+        used, positions = np.unique(lookup.rows, return_inverse=True)
+        if 2 * len(used) <= min(len(lookup.rows), len(lookup.table)):
+            return Lookup(Lookup(lookup.table, used).gather(), positions)
+    return lookup
+
+
+def _fold(cell: nn.LSTM, tables: list[Tensor], events: int) -> Folded:
+    """Projecting a table pays when its rows are looked up more than once or twice each."""
+    weight, _, bias_ih, bias_hh = cell.all_weights[0]
+    widths, spare = [table.shape[1] for table in tables], -cell.hidden_size % LANES
+    weights = weight.split_with_sizes([*widths, weight.shape[1] - sum(widths)], 1)
+    firsts, gates, bias = {}, list[Tensor](), bias_ih + bias_hh
+    for i, table in enumerate(tables):
+        if 2 * len(table) <= events:
+            firsts[i] = sum(map(len, gates))
+            gates.append(linear(table, weights[i], None if gates else bias))
+    table = joined(gates or [bias[None]], 0)
+    table = pad(table.unflatten(1, (4, -1)), (0, spare)) if spare else table
+    return Folded(table, firsts, joined([x for i, x in enumerate(weights) if i not in firsts], 1))
 
 
 def run(
@@ -26,37 +58,21 @@ def run(
     """Return the states (events, hidden), if asked for, and (sequences, slots, hidden)."""
     hidden, events = cell.hidden_size, int(offsets[-1])
     spare = -hidden % LANES  # padded units have no weights, so their states stay zero
-
-    weight_ih, weight_hh, bias_ih, bias_hh = cell.all_weights[0]
-    widths = [lookup.table.shape[1] for lookup in inputs.lookups] + [inputs.dense.shape[1]]
-    *per_lookup, for_dense = weight_ih.split_with_sizes(widths, 1)
-    weights, dense = [], []
-    tables: list[Tensor] = []
-    rows = []
-    for lookup, weight in zip(inputs.lookups, per_lookup, strict=True):
-        if 4 * len(lookup.table) > events:
-            used, positions = np.unique(lookup.rows, return_inverse=True)
-            if 2 * len(used) <= min(events, len(lookup.table)):
-                lookup = Lookup(Lookup(lookup.table, used).gather(), positions)
-        # Projecting a table pays when its rows are looked up more than once or twice each.
-        if 2 * len(lookup.table) <= events:
-            rows.append(lookup.rows + sum(len(table) for table in tables))
-            tables.append(lookup.table @ weight.T)
-        else:
-            dense.append(lookup.gather())
-            weights.append(weight)
-    bias = (bias_ih + bias_hh)[None]
-    table = joined([tables[0] + bias, *tables[1:]], 0) if tables else bias
-    table = pad(table.unflatten(1, (4, hidden)), (0, spare)) if spare else table
-    lookups = np.stack(rows, 1, dtype=np.int32) if rows else np.zeros((events, 1), np.int32)
-    x = joined([*dense, inputs.dense], 1)
+    given = inputs.lookups if inputs.stepwise else [_used(lookup) for lookup in inputs.lookups]
+    calls = inputs.stepwise or Stepwise(events)
+    calls.kept = calls.kept or _fold(cell, [lookup.table for lookup in given], calls.events)
+    table, firsts, incoming = calls.kept
+    lookups = np.zeros((events, max(len(firsts), 1)), np.int32)
+    for column, (i, first) in enumerate(firsts.items()):
+        lookups[:, column] = given[i].rows + first
+    x = joined([*(x.gather() for i, x in enumerate(given) if i not in firsts), inputs.dense], 1)
 
     job = lstm.Job(
         offsets, *_share_out(np.diff(offsets)), lookups, hidden + spare, x.shape[1],
         lstm.SEGMENTS + segments, reverse,
     )  # fmt: skip
-    start = torch.empty(0) if initial is None else pad(initial, (0, spare))
-    tensors = weight_hh, joined([*weights, for_dense], 1), table, x, start
+    start = torch.empty(0) if initial is None else pad(initial, (0, spare)) if spare else initial
+    tensors = cell.all_weights[0][1], incoming, table, x, start
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         outputs, pooled = _Layer.apply(job, states, *tensors)
     else:

@@ -1,7 +1,5 @@
 """A fixed linear map of centred and clipped rows, on the CPU kernel."""
 
-from typing import Self
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,14 +19,6 @@ class Projection:
         packed = aligned(panels.numel())
         packed.reshape(-1, len(weights), PANEL)[:] = panels.transpose(0, 1).numpy()
         self.map = projection.Map(mean.numpy(), limit.numpy(), packed)
-
-    @classmethod
-    def of(cls, weight: Tensor, limit: float = torch.inf) -> Self:
-        """From a linear layer's weight (outputs, inputs), with no centring."""
-        return cls(torch.zeros(weight.shape[1]), torch.full(weight.shape[1:], limit), weight.T)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self.add(x, self.start(len(x)))[:, : self.outputs])
 
     def start(self, rows: int, bias: np.ndarray | float = 0.0) -> np.ndarray:
         """An array to `add` to, which may have spare columns."""

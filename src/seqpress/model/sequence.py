@@ -67,6 +67,11 @@ class SequenceModel(nn.Module):
         for network in (self.encoder, self.decoder, self.bridge):
             network.to(device)
 
+    @property
+    def home(self) -> torch.device:
+        """Where the vectors are made."""
+        return self.whiten.bias.device
+
     def column_names(self, numbers: list[str]) -> list[str]:
         """Names for the summary columns, given those of the number fields; the rest are counted."""
         chosen = [] if self.bottleneck is None else self.bottleneck.summary.tolist()
@@ -93,7 +98,7 @@ class SequenceModel(nn.Module):
         """What the bottleneck reads, and the encoder's output."""
         responses = self.responses(batch, pool=self.shape.profile)
         output = self.encoder(batch, responses).pooled
-        blocks, summary = self._describe(batch, self.encoder.pooled(output).cpu())
+        blocks, summary = self._describe(batch, self.encoder.pooled(output).to(self.home))
         if self.bank and responses and self.shape.profile:
             shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
             blocks += [Block(shares, 1.0), Block(extremes, 0.7)]

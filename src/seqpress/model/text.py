@@ -1,7 +1,9 @@
 """The sequence model as it serves text: one token table, a bag of words, and an end symbol."""
 
+import copy
 import sys
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from seqpress.model.architecture import Architecture
 from seqpress.model.bag import WIDTH, Bag, weighted_sum
 from seqpress.model.features import Block
 from seqpress.model.fitting import DECODED_STEPS, SOLVED_SEQUENCES, Fitting
+from seqpress.model.layers import device_of, send
 from seqpress.model.sequence import SequenceModel
 from seqpress.model.topics import Topics
 from seqpress.model.training import Loss
@@ -58,10 +61,21 @@ class TextModel(SequenceModel):
 
     def content(self, batch: Ragged) -> Tensor:
         """What a text is about: its bag, and the mean of its pretrained vectors."""
+        bag = send(self.bag(batch), self.home)
         if not self.shape.pretrained:
-            return self.bag(batch)
+            return bag
         mean = weighted_sum(self.table, batch.codes[:, 0], batch.offsets, self.bag.rarity.sqrt())
-        return torch.cat([self.bag(batch), mean * MEAN_WEIGHT], 1)
+        return torch.cat([bag, mean.to(self.home) * MEAN_WEIGHT], 1)
+
+    def all_on(self, device: torch.device) -> Self:
+        """With these same networks, and copies there of what would make a GPU's vectors wait."""
+        if device == self.home:
+            return self
+        shared = self.encoder, self.decoder, self.bridge, self.bag
+        twin = copy.deepcopy(self, {id(part): part for part in shared})
+        for part in filter(None, (twin.topics, twin.bottleneck, twin.whiten)):
+            part.to(device)
+        return twin
 
     def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, np.ndarray]]:
         content = self.content(batch)
@@ -84,6 +98,7 @@ class TextFitting(Fitting):
 
     def _decoding(self) -> Loss:
         """Texts are cheap to encode, so the decoder practises on ones that it cannot memorise."""
+        model = self.model.all_on(device_of(self.model.bridge))
 
         def loss(rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
             texts = self.data.crop(
@@ -91,8 +106,7 @@ class TextFitting(Fitting):
             )
             if training:
                 texts = noise.reword(texts, self.data, REWORDED, rng)
-            return self._decoding_loss(
-                texts, np.arange(len(rows)), self.model.encode(texts), rng, training
-            )
+            context = model.context(model.encode(texts))
+            return self._decoding_loss(texts, np.arange(len(rows)), context, rng, training)
 
         return loss
