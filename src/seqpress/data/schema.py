@@ -35,13 +35,18 @@ class Encoded:
 
     def batch(self, part: slice) -> Ragged:
         histories = self.histories
-        lengths = histories.lengths[part]
-        rows, offsets = ranges(histories.starts[part], lengths), offsets_of(lengths)
-        numbers = self.values.take(rows, axis=0)
+        starts, lengths = histories.starts[part], histories.lengths[part]
+        offsets = offsets_of(lengths)
+        if len(starts) and (starts - starts[0] == offsets[:-1]).all():
+            rows: slice | np.ndarray = slice(starts[0], starts[0] + offsets[-1])
+            codes, numbers = self.codes[rows], self.values[rows]
+        else:
+            rows = ranges(starts, lengths)
+            codes, numbers = self.codes.take(rows, axis=0), self.values.take(rows, axis=0)
         if self.clock and histories.times is not None and histories.moments is not None:
             columns = self.clock.encode(histories.times[rows], offsets, histories.moments[part])
             numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
-        return Ragged(self.codes.take(rows, axis=0), np.ascontiguousarray(numbers), offsets)
+        return Ragged(codes, np.ascontiguousarray(numbers), offsets)
 
     def identities(self) -> np.ndarray:
         """A hash per history: of its id, or of its events where it has no id."""

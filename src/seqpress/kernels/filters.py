@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from seqpress.kernels.matmul import NARROW, multiply_narrow
+from seqpress.kernels.matmul import NARROW, multiply_lanes, multiply_narrow
 from seqpress.kernels.runtime import parallel
 from seqpress.kernels.simd import (
     LANES,
+    LINE,
     Vector,
     clamp,
     fill,
@@ -21,6 +22,7 @@ from seqpress.kernels.simd import (
     inline,
     larger,
     load,
+    prefetch,
     smaller,
     spread,
     store,
@@ -54,11 +56,15 @@ def _mix(series: np.ndarray, bank: Bank, first: int, mixed: np.ndarray, margin: 
     filters, weight = len(bank.dilations) * GROUP, load(bank.mix, first)
     for t in range(len(series)):
         store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
-    for channel in range(1, series.shape[1]):
-        weight = load(bank.mix, channel * filters + first)
-        for t in range(len(series)):
-            at = (margin + t) * LANES
-            store(mixed, at, fma(spread(series[t, channel]), weight, load(mixed, at)))
+    channels = series.shape[1]
+    if channels > 1:
+        others, weights = (
+            (series.reshape(-1), 1, channels, 1),
+            (bank.mix, filters + first, filters, 1),
+        )
+        multiply_lanes(
+            (mixed, margin * LANES, LANES, 1), others, weights, len(series), channels - 1
+        )
 
 
 @inline
@@ -128,6 +134,8 @@ def _respond(
     fill(mixed, 0, margin * LANES, 0.0)
     fill(mixed, (margin + length) * LANES, margin * LANES, 0.0)
     for first in range(0, filters, LANES):
+        for at in range(SLOTS * first, SLOTS * (first + LANES) * (len(pooled) > 0), LINE):
+            prefetch(pooled, len(pooled) + at)  # the next series' row
         _mix(series, bank, first, mixed, margin)
         _slide(mixed, margin, length, bank, first, strided, pooled)
     fill(out, 0, len(out) * (width > 0), 0.0)
@@ -141,6 +149,15 @@ def scratch_size(longest: int, bank: Bank) -> int:
     return (longest + (TAPS - 1) * int(bank.dilations.max())) * LANES + peaks
 
 
+@helper
+def _first(offsets: np.ndarray, worker: int, workers: int) -> int:
+    """The series at which a worker's share of the steps starts."""
+    i, count = 0, len(offsets) - 1
+    while i < count and (offsets[i] + i) * workers < (offsets[count] + count) * np.int64(worker):
+        i += 1
+    return i
+
+
 @parallel
 def respond(
     workers: int, series: np.ndarray, offsets: np.ndarray, bank: Bank, out: np.ndarray,
@@ -152,7 +169,8 @@ def respond(
     """
     margin = TAPS // 2 * max(bank.dilations)
     for worker in prange(workers):
-        for i in range(worker, len(offsets) - 1, workers):
+        # Neighbours go to one worker, whose cache then holds them for the next kernel.
+        for i in range(_first(offsets, worker, workers), _first(offsets, worker + 1, workers)):
             own, steps = (
                 out[out_offsets[i] : out_offsets[i + 1]],
                 series[offsets[i] : offsets[i + 1]],

@@ -51,7 +51,7 @@ def _product(vectors: int) -> Any:
 
     The rows of b and c are contiguous.
     """
-    most = 4 * ROWS // vectors
+    most = min(4 * ROWS // vectors, 8)
 
     @intrinsic
     def tile(_: Any, c: Any, a: Any, b: Any, rows: Any, depth: Any) -> Any:
@@ -82,4 +82,4 @@ def _product(vectors: int) -> Any:
 
 
 NARROW = 3 * LANES
-multiply, multiply_narrow = _product(4), _product(3)  # of width PANEL, and of width NARROW
+multiply, multiply_narrow, multiply_lanes = map(_product, (4, 3, 1))  # PANEL, NARROW or LANES wide

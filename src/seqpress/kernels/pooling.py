@@ -47,6 +47,22 @@ def describe(values: np.ndarray, groups: np.ndarray, size: int, offsets: np.ndar
 
 
 @serial
+def centre(table: np.ndarray) -> np.ndarray:
+    """Take each column's mean off it in place, with 0 for NaN, and return the means."""
+    totals, counts = np.zeros(table.shape[1]), np.zeros(table.shape[1])
+    for row in table:
+        for column in range(len(row)):
+            known = not np.isnan(row[column])
+            totals[column] += row[column] if known else 0
+            counts[column] += known
+    means = (totals / np.maximum(counts, 1)).astype(np.float32)
+    for row in table:
+        for column in range(len(row)):
+            row[column] = 0 if np.isnan(row[column]) else row[column] - means[column]
+    return means
+
+
+@serial
 def share_columns(codes: np.ndarray, vocabulary: int, order: int, size: int) -> np.ndarray:
     """Each event's column among `size`: that of its code (order 1), or of its transition (order 2).
 

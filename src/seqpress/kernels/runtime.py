@@ -3,6 +3,8 @@
 import ctypes
 import math
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -44,30 +46,26 @@ def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
             numba.set_num_threads(before)
 
 
+# Fresh memory costs a page fault per 4 KB, so a few buffers of each middling size are kept.
+_spare: dict[int, deque[np.ndarray]] = {2**bits: deque(maxlen=3) for bits in range(16, 24)}
+
+
+def _memory(size: int) -> np.ndarray:
+    room = 1 << (size - 1).bit_length()
+    if room not in _spare:
+        return np.empty(size, np.float32)
+    try:
+        buffer = _spare[room].pop()
+    except IndexError:
+        buffer = np.empty(room, np.float32)
+    lent = np.frombuffer(buffer.data, np.float32, size)  # every view of this keeps it alive
+    weakref.finalize(lent, _spare[room].append, buffer)
+    return lent
+
+
 def aligned(*shape: int) -> np.ndarray:
-    """Uninitialised float32 memory that starts on a register boundary."""
-    size = math.prod(shape)
-    memory = np.empty(size + LANES, np.float32)
+    """Uninitialised float32 memory for intermediate values, which starts on a register boundary."""
+    size = int(math.prod(shape))
+    memory = _memory(size + LANES)
     skip = -(ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4) % LANES
     return memory[skip : skip + size].reshape(shape)
-
-
-class Buffers:
-    """Large buffers, kept for reuse: fresh ones cost a page fault per 4 KB."""
-
-    def __init__(self) -> None:
-        self._free: list[np.ndarray] = []
-        self._lock = threading.Lock()
-
-    def take(self, size: int) -> np.ndarray:
-        with self._lock:
-            buffer = self._free.pop() if self._free else None
-        return buffer if buffer is not None and len(buffer) >= size else aligned(size + size // 4)
-
-    def give(self, buffer: np.ndarray) -> None:
-        with self._lock:
-            self._free.append(buffer)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._free.clear()

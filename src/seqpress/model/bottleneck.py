@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from seqpress.kernels.pooling import centre
 from seqpress.model.features import Block, Features, Sparse
 from seqpress.model.label_head import label_directions
 from seqpress.model.layers import Affine, normal, principal_axes, send
@@ -36,6 +37,12 @@ class Aims(NamedTuple):
     earlier: Tensor | None  # (rows, dim): another model's vectors, which the new ones follow
 
 
+def _deviations(centred: Tensor) -> Tensor:
+    """Of each column. torch's norm is several times as slow down the rows."""
+    x = centred.numpy()
+    return torch.from_numpy(np.sqrt(np.einsum("ij,ij->j", x, x) / len(x)))
+
+
 def _shape_components(x: Tensor, dim: int, room: int, rng: np.random.Generator) -> Tensor:
     """The fewest axes that come near the best error, leaving columns over for the other blocks."""
     axes, variances = principal_axes(x, min(dim, max(SHAPE_COLUMNS, dim // 4)), rng)
@@ -56,7 +63,7 @@ def _distinct(x: Tensor, most: int) -> list[int]:
 
 def _scales(block: Block, x: Tensor, breadth: float, rng: np.random.Generator) -> Tensor:
     """A factor for each of the block's centred columns."""
-    deviation = x.norm(dim=0) / len(x) ** 0.5
+    deviation = _deviations(x)
     if not deviation.any():
         return deviation
     floor = 0.05 * deviation[deviation > 0].mean()
@@ -76,7 +83,7 @@ def _guided_axes(
     for directions, weight in guides:
         spread = (x @ directions).square().mean(0).sqrt().clamp(min=CONSTANT)
         leads = torch.cat([leads, directions * weight / spread / len(spread) ** 0.5], 1)
-    axes, _ = principal_axes(torch.cat([x, x @ leads], 1), count, rng)
+    axes, _ = principal_axes(x, count, rng, x @ leads)
     return axes[: len(leads)] + leads @ axes[len(leads) :]
 
 
@@ -120,7 +127,7 @@ class Bottleneck(nn.Module):
         return (table - self.mean).nan_to_num_(0.0).clamp_(-self.limit, self.limit) @ self.weights
 
     def fit(self, table: Tensor, like: Features, aims: Aims, rng: np.random.Generator) -> Tensor:
-        """Solve for rows of `Features.table`, which are overwritten, and return their vectors.
+        """Solve for rows of `Features.write_to`, which are overwritten, and return their vectors.
 
         `like` tells their layout.
         """
@@ -128,8 +135,8 @@ class Bottleneck(nn.Module):
         in_blocks = slice(0, sum(widths))
         in_summary = slice(in_blocks.stop, in_blocks.stop + len(like.summary))
         in_shape = slice(in_summary.stop, None)
-        self.mean[:] = torch.cat([x.nanmean(0) for x in table.split(256, 1)]).nan_to_num(0.0)
-        deviation = table.sub_(self.mean).nan_to_num_(0.0).norm(dim=0) / len(table) ** 0.5
+        self.mean[:] = torch.from_numpy(centre(table.numpy()))
+        deviation = _deviations(table)
         varies = deviation > CONSTANT
         self.limit[:] = LIMIT * deviation * varies
         self.limit[in_shape] = torch.finfo().max * varies[in_shape].any()

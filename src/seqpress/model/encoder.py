@@ -18,11 +18,13 @@ TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 
 def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
     """Shorten to `offsets`: numbers are averaged, and categories are sampled."""
-    lengths = np.diff(offsets)
-    steps = ranges(np.zeros_like(lengths), lengths)
-    ratios = np.repeat(batch.lengths / np.maximum(lengths, 1), lengths)
-    rows = np.repeat(batch.offsets[:-1], lengths) + ((steps + 0.5) * ratios).astype(np.int64)
-    return Ragged(batch.codes[rows], resample(batch.numbers, batch.offsets, offsets), offsets)
+    codes, lengths = np.empty((offsets[-1], 0), np.int32), np.diff(offsets)
+    if batch.codes.shape[1]:
+        steps = ranges(np.zeros_like(lengths), lengths)
+        ratios = np.repeat(batch.lengths / np.maximum(lengths, 1), lengths)
+        firsts = np.repeat(batch.offsets[:-1], lengths)
+        codes = batch.codes[firsts + ((steps + 0.5) * ratios).astype(np.int64)]
+    return Ragged(codes, resample(batch.numbers, batch.offsets, offsets), offsets)
 
 
 class Encoder(nn.Module):

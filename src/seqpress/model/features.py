@@ -23,10 +23,12 @@ class Sparse(NamedTuple):
     def rows(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    def write_to(self, out: Tensor) -> Tensor:
+        out.zero_().numpy()[self.rows, self.columns] = self.values
+        return out
+
     def to_dense(self) -> Tensor:
-        dense = np.zeros(self.shape, np.float32)
-        dense[self.rows, self.columns] = self.values
-        return torch.from_numpy(dense)
+        return self.write_to(torch.empty(self.shape))
 
 
 class Block(NamedTuple):
@@ -46,5 +48,10 @@ class Features(NamedTuple):
         summary = summary.reshape(len(self.summary), len(self.shape)).T
         return [*(block.values for block in self.blocks), torch.from_numpy(summary), self.shape]
 
-    def table(self) -> Tensor:
-        return torch.cat([part.to_dense() for part in self.parts()], 1)
+    @property
+    def widths(self) -> list[int]:
+        return [part.shape[1] for part in self.parts()]
+
+    def write_to(self, table: Tensor) -> None:
+        for part, out in zip(self.parts(), table.split_with_sizes(self.widths, 1), strict=True):
+            part.write_to(out) if isinstance(part, Sparse) else out.copy_(part)

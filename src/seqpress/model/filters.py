@@ -28,8 +28,9 @@ class Responses(NamedTuple):
 
 def complete(batch: Ragged, channels: int) -> np.ndarray:
     """The number fields, with missing values interpolated."""
-    values = batch.numbers[:, :channels].copy()
-    fill_gaps(values, batch.offsets)
+    values = np.ascontiguousarray(batch.numbers[:, :channels])
+    if np.isnan(values).any():
+        fill_gaps(values := values.copy(), batch.offsets)
     return values
 
 

@@ -12,8 +12,7 @@ from seqpress.model.bottleneck import Aims
 from seqpress.model.contrast import Contrast
 from seqpress.model.decoder import Target
 from seqpress.model.forecast import Forecaster
-from seqpress.model.layers import dropout, least_squares, principal_axes, send, whitening
-from seqpress.model.lstm_kernel import tapes
+from seqpress.model.layers import dropout, empty, least_squares, principal_axes, send, whitening
 from seqpress.model.profile import Profile
 from seqpress.model.screening import screen
 from seqpress.model.sequence import SequenceModel, passes
@@ -86,15 +85,10 @@ class Fitting:
         model.place(device)
         heads = [x.to(device) for x in (self.to_code, self.to_length, self.teacher) if x]
         first, second = plan.split(self.ENCODER_SHARE, self.split)
-        try:
-            networks: list[nn.Module] = [model.encoder, model.decoder, *heads]
-            self._train("autoencoder", networks, self._encoder_loss, first, observer)
-            self._solve(own)
-            self._train(
-                "decoder", [model.decoder, model.bridge], self._decoding(), second, observer
-            )
-        finally:
-            tapes.clear()
+        networks: list[nn.Module] = [model.encoder, model.decoder, *heads]
+        self._train("autoencoder", networks, self._encoder_loss, first, observer)
+        self._solve(own)
+        self._train("decoder", [model.decoder, model.bridge], self._decoding(), second, observer)
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -195,10 +189,13 @@ class Fitting:
         model, bottleneck = self.model, self.model.bottleneck
         width = len(bottleneck.mean) if bottleneck else self.shape.dim
         count = min(len(own), SOLVED_SEQUENCES, SOLVED_VALUES // width)
-        solved, contexts = torch.empty(count, width), []
+        solved, contexts = empty(count, width), []
         for part in passes(own.lengths[:count]):
             features, output = model.features(own.take(part))
-            solved[part] = features.table() if bottleneck else model.final_cell(output)
+            if bottleneck:
+                features.write_to(solved[part])
+            else:
+                solved[part] = model.final_cell(output)
             contexts.append(self._context(output).cpu())
         if bottleneck:
             solved = bottleneck.fit(solved, features, self._aims(own.take(slice(count))), self.rng)

@@ -13,6 +13,11 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
+def empty(*shape: int) -> Tensor:
+    """NumPy asks for huge pages, which makes a large array quicker to fill than one of torch's."""
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
 def joined(parts: list[Tensor], axis: int) -> Tensor:
     """`torch.cat`, which would copy a single part too."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
@@ -83,15 +88,22 @@ def normal(rng: np.random.Generator, *shape: int) -> Tensor:
     return torch.from_numpy(rng.standard_normal(shape, np.float32))
 
 
-def principal_axes(x: Tensor, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Up to `count` principal axes (columns, count) of centred rows, and their variances."""
-    if count == 0 or x.shape[1] == 0:
-        return x.new_zeros(x.shape[1], 0), x.new_zeros(0)
-    basis = x.T @ normal(rng, len(x), min(count + 32, *x.shape))
-    for _ in range(2):
-        basis = x.T @ (x @ torch.linalg.qr(basis).Q)
-    basis = torch.linalg.qr(basis).Q
-    projected = (x @ basis).double()
+def principal_axes(
+    x: Tensor, count: int, rng: np.random.Generator, beside: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Up to `count` principal axes (columns, count) of centred rows, and their variances.
+
+    `beside` holds further columns, to the right of those of x.
+    """
+    beside = x[:, :0] if beside is None else beside
+    width, columns = x.shape[1], x.shape[1] + beside.shape[1]
+    if count == 0 or columns == 0:
+        return x.new_zeros(columns, 0), x.new_zeros(0)
+    projected = normal(rng, len(x), min(count + 32, len(x), columns))
+    for _ in range(3):
+        basis = torch.linalg.qr(torch.cat([x.T @ projected, beside.T @ projected])).Q
+        projected = torch.addmm(beside @ basis[width:], x, basis[:width])
+    projected = projected.double()
     variances, axes = (
         part.flip(-1) for part in torch.linalg.eigh(projected.T @ projected / len(x))
     )

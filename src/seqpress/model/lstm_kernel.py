@@ -9,14 +9,12 @@ from torch.nn.functional import linear, pad
 
 from seqpress.kernels import lstm
 from seqpress.kernels.lstm import TILE, round_up
-from seqpress.kernels.runtime import Buffers, aligned
+from seqpress.kernels.runtime import aligned
 from seqpress.kernels.sharing import share_out
 from seqpress.kernels.simd import LANES, PANEL
 from seqpress.model import threads
 from seqpress.model.layers import Inputs, Lookup, Stepwise, joined
 from seqpress.ragged import offsets_of
-
-tapes = Buffers()
 
 
 class Folded(NamedTuple):
@@ -110,7 +108,7 @@ def _forward(
     starts = np.arange(workers + 1) * (TILE if training else 2 * TILE)
     if training:
         starts += offsets_of(np.diff(job.offsets)[job.order])[job.shares]
-    rows = (tapes.take if training else aligned)(int(starts[-1]) * stride)
+    rows = aligned(starts[-1] * stride)
     peaks = np.zeros(count * job.hidden * training, np.float32)
     tape = lstm.Tape(rows, starts, peaks, stride, gates_at)
     values = lstm.Values(_flat(table), _flat(dense), _flat(initial), states.ravel(), pooled.ravel())
@@ -152,6 +150,5 @@ class _Layer(torch.autograd.Function):
             lstm.backward, workers, job, grad, recurrent, incoming, panels, d_recurrent.numpy(),
             d_incoming.numpy(), sums, tape, _scratch(job),
         )  # fmt: skip
-        tapes.give(tape.rows)
         d_inputs = d_table, d_dense if wants_dense else None, d_initial
         return None, None, d_recurrent, d_incoming, *d_inputs

@@ -9,14 +9,13 @@ from torch import Tensor, nn
 
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.kernels.interpolation import resample
-from seqpress.kernels.runtime import aligned
 from seqpress.model.architecture import Architecture
 from seqpress.model.bottleneck import Bottleneck
 from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
 from seqpress.model.features import Block, Features
 from seqpress.model.filters import FilterBank, Responses, complete
-from seqpress.model.layers import Affine, device_of, send
+from seqpress.model.layers import Affine, device_of, empty, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
@@ -58,9 +57,9 @@ class SequenceModel(nn.Module):
         self.bottleneck = None
         if not shape.cell:
             nothing = np.zeros((0, len(layout.categories)), np.int32), np.zeros((0, layout.numbers))
-            empty = Ragged(nothing[0], nothing[1].astype(np.float32), np.zeros(2, np.int64))
-            self.sample = self.features(empty)[0]
-            width = self.sample.table().shape[1]
+            blank = Ragged(nothing[0], nothing[1].astype(np.float32), np.zeros(2, np.int64))
+            self.sample = self.features(blank)[0]
+            width = sum(self.sample.widths)
             self.bottleneck = Bottleneck(width, shape.dim, self.grid * layout.values)
 
     def place(self, device: torch.device) -> None:
@@ -118,7 +117,7 @@ class SequenceModel(nn.Module):
 
     def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
         # One array from the start: small results left between large temporaries fragment the heap.
-        vectors, start = torch.from_numpy(aligned(count, self.shape.dim)), 0
+        vectors, start = empty(count, self.shape.dim), 0
         for batch in batches:
             vectors[start : start + len(batch)] = self.encode(batch)
             start += len(batch)
