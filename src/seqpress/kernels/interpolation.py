@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqpress.kernels.runtime import serial
-from seqpress.kernels.simd import inline
+from seqpress.kernels.simd import copy, inline
 
 FARTHEST = 30.0  # scaled values end here, so that no input can overflow what follows
 SEARCHED = 256
@@ -66,7 +66,8 @@ def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -
     for i in range(len(offsets) - 1):
         old, new = offsets[i + 1] - offsets[i], new_offsets[i + 1] - new_offsets[i]
         if old == new:
-            out[new_offsets[i] : new_offsets[i + 1]] = values[offsets[i] : offsets[i + 1]]
+            size, width = new * values.shape[1], values.shape[1]
+            copy(out.reshape(-1), new_offsets[i] * width, values.ravel(), offsets[i] * width, size)
             continue
         ratio = old / max(new, 1)
         radius = max(ratio, 1.0)

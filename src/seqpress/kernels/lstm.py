@@ -44,6 +44,7 @@ TILE = 96  # sequences that step together: one panel of weights serves them all 
 DEPTH = 128  # rows of a product's right side that stay in the L1 cache
 CACHED = 2**16  # floats of a table that need no fetching ahead
 FLUSH = 1024  # steps between flushes of a running sum, which float32 would otherwise round away
+PACK, RUN, UNPACK = range(3)  # phases, which all workers go through together
 CELL, LAST, MEAN, MAX, SEGMENTS = range(5)  # the slots of `pooled`; the segments' means come last
 
 
@@ -66,6 +67,14 @@ class Values(NamedTuple):
     initial: np.ndarray  # (sequences, 2, hidden): state and cell
     states: np.ndarray  # (events, hidden)
     pooled: np.ndarray  # (sequences, slots, hidden); an empty sequence is left as it is
+
+
+class Weights(NamedTuple):
+    """As packing.py describes them, or their gradients."""
+
+    recurrent: np.ndarray
+    incoming: np.ndarray
+    panels: np.ndarray  # uninitialised room
 
 
 class Tape(NamedTuple):
@@ -322,69 +331,77 @@ def _backward_tile(
     return here
 
 
+@inline
+def _own_units(job: Job, worker: int) -> range:
+    return range(worker * LANES, job.hidden, (len(job.shares) - 1) * LANES)
+
+
 @helper
 def _forward_share(
-    worker: int, job: Job, io: Values, weights: np.ndarray, tape: Tape, scratch: np.ndarray,
-    events: np.ndarray,
+    phase: int, worker: int, job: Job, io: Values, weights: Weights, tape: Tape,
+    scratch: np.ndarray, events: np.ndarray,
 ) -> None:  # fmt: skip
+    if phase == PACK:
+        for unit in _own_units(job, worker):
+            pack_gates(weights.recurrent, weights.incoming, unit, weights.panels)
+        return
     ids = job.order[job.shares[worker] : job.shares[worker + 1]]
     here = tape.starts[worker] * tape.stride
     for first in range(0, len(ids), TILE):
         tile = ids[first : first + TILE]
-        here = _forward_tile(job, io, weights, tape, here, tile, scratch, events)
+        here = _forward_tile(job, io, weights.panels, tape, here, tile, scratch, events)
 
 
 @helper
 def _backward_share(
-    worker: int, job: Job, grad: Values, weights: np.ndarray, d_weights: np.ndarray, tape: Tape,
-    scratch: np.ndarray,
+    phase: int, worker: int, job: Job, grad: Values, weights: Weights, d_weights: Weights,
+    tape: Tape, scratch: np.ndarray,
 ) -> None:  # fmt: skip
-    ids = job.order[job.shares[worker] : job.shares[worker + 1]]
-    here = (tape.starts[worker + 1] - TILE) * tape.stride
-    for first in range((len(ids) - 1) // TILE * TILE, -1, -TILE):
-        tile = ids[first : first + TILE]
-        here = _backward_tile(job, grad, weights, d_weights, tape, here, tile, scratch)
+    gates, sums = 4 * job.hidden, d_weights.panels
+    size, own = gates * (job.hidden + job.width), sums[worker]
+    if phase == PACK:
+        for unit in _own_units(job, worker):
+            pack_inputs(weights.recurrent, weights.incoming, unit, weights.panels, scratch)
+    elif phase == RUN:
+        fill(own, 0, len(own), 0.0)
+        grad = Values(own[size:], grad.dense, grad.initial, grad.states, grad.pooled)
+        ids = job.order[job.shares[worker] : job.shares[worker + 1]]
+        here = (tape.starts[worker + 1] - TILE) * tape.stride
+        for first in range((len(ids) - 1) // TILE * TILE, -1, -TILE):
+            tile = ids[first : first + TILE]
+            here = _backward_tile(job, grad, weights.panels, own, tape, here, tile, scratch)
+    else:
+        for unit in _own_units(job, worker):
+            unpack_gates(d_weights.recurrent, d_weights.incoming, unit, sums)
+        for at in range(worker * gates, len(grad.table), len(sums) * gates):
+            copy(grad.table, at, sums[0], size + at, gates)
+            for other in range(1, len(sums)):
+                _add(grad.table, at, sums[other], size + at, gates, 1.0)
 
 
-# Numba's parallel loops take plain arrays and numbers only, so the records travel as tuples.
+# The phases share one parallel loop, since each further one takes seconds to compile.
 
 
 @parallel
 def forward(
-    workers: int, job: Job, io: Values, recurrent: np.ndarray, incoming: np.ndarray,
-    panels: np.ndarray, tape: Tape, scratch: np.ndarray,
-) -> None:  # fmt: skip
-    """`panels` is room for the weights. scratch: (workers, scratch_size)."""
+    workers: int, job: Job, io: Values, weights: Weights, tape: Tape, scratch: np.ndarray
+) -> None:
+    """scratch: (workers, scratch_size)"""
     events = np.empty((workers, 2 * TILE), np.int64)
-    for panel in prange(job.hidden // LANES):
-        pack_gates(recurrent, incoming, np.int64(panel) * LANES, panels)
-    for worker in prange(workers):
-        _forward_share(np.int64(worker), job, io, panels, tape, scratch[worker], events[worker])
+    for phase in range(RUN + 1):
+        for i in prange(workers):
+            _forward_share(phase, np.int64(i), job, io, weights, tape, scratch[i], events[i])
 
 
 @parallel
 def backward(
-    workers: int, job: Job, grad: Values, recurrent: np.ndarray, incoming: np.ndarray,
-    panels: np.ndarray, d_recurrent: np.ndarray, d_incoming: np.ndarray, sums: np.ndarray,
-    tape: Tape, scratch: np.ndarray,
+    workers: int, job: Job, grad: Values, weights: Weights, d_weights: Weights, tape: Tape,
+    scratch: np.ndarray,
 ) -> None:  # fmt: skip
     """Overwrites the gates on the tape.
 
-    Each worker has a row of `sums`, for the gradients of the weights and then of the table.
+    Each worker sums the weights' gradient, and then the table's, in a row of `d_weights.panels`.
     """
-    size = 4 * job.hidden * (job.hidden + job.width)
-    for worker in prange(workers):
-        for unit in range(np.int64(worker) * LANES, job.hidden, workers * LANES):
-            pack_inputs(recurrent, incoming, unit, panels, scratch[worker])
-    for worker in prange(workers):
-        own = sums[worker]
-        fill(own, 0, len(own), 0.0)
-        values = Values(own[size:], grad.dense, grad.initial, grad.states, grad.pooled)
-        _backward_share(np.int64(worker), job, values, panels, own, tape, scratch[worker])
-    for panel in prange(job.hidden // LANES):
-        unpack_gates(d_recurrent, d_incoming, np.int64(panel) * LANES, sums)
-    for row in prange(len(grad.table) // (4 * job.hidden)):
-        at = np.int64(row) * 4 * job.hidden
-        copy(grad.table, at, sums[0], size + at, 4 * job.hidden)
-        for worker in range(1, workers):
-            _add(grad.table, at, sums[worker], size + at, 4 * job.hidden, 1.0)
+    for phase in range(UNPACK + 1):
+        for i in prange(workers):
+            _backward_share(phase, np.int64(i), job, grad, weights, d_weights, tape, scratch[i])

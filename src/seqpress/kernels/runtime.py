@@ -19,7 +19,9 @@ def _compiled(parallel: bool) -> Callable[[Callable[..., Any]], Any]:
     """Cached beside the source, or else in the user's cache folder, if either can be written."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(nogil=True, error_model="numpy", parallel=parallel)(function)
+        kernel = numba.njit(
+            nogil=True, error_model="numpy", parallel=parallel, no_cfunc_wrapper=True
+        )(function)
         with suppress(RuntimeError):
             kernel.enable_caching()
         return kernel

@@ -35,9 +35,10 @@ ROUNDER = 1.5 * 2**23  # a float32 of this size has no fraction
 Vector = Any  # exists in compiled code only
 LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
-# Without reference counting, handing an array to a helper costs nothing.
-inline = njit(forceinline=True, _nrt=False, error_model="numpy")
-helper = njit(_nrt=False, error_model="numpy")
+# Without reference counting, handing an array to a helper costs nothing. Python calls none of them.
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inline = njit(forceinline=True, error_model="numpy", **_INNER)
+helper = njit(error_model="numpy", **_INNER)
 
 
 class VectorType(types.Type):
@@ -61,13 +62,16 @@ class Memory:
         self.context, self.builder = context, builder
         self.array = context.make_array(array_type)(context, builder, array)
 
-    def _address(self, index: Any, kind: Any) -> Any:
+    def place(self, index: Any, size: Any) -> Any:
         builder = self.builder
         if self.context.enable_boundscheck:
-            last = builder.add(index, index.type(getattr(kind, "count", 1) - 1))
-            for position in (index, last):
+            for position in (index, builder.sub(builder.add(index, size), size.type(1))):
                 cgutils.do_boundscheck(self.context, builder, position, self.array.nitems)
-        return builder.bitcast(builder.gep(self.array.data, [index]), kind.as_pointer())
+        return builder.gep(self.array.data, [index])
+
+    def _address(self, index: Any, kind: Any) -> Any:
+        first = self.place(index, index.type(getattr(kind, "count", 1)))
+        return self.builder.bitcast(first, kind.as_pointer())
 
     def load(self, index: Any) -> Any:
         return self.builder.load(self._address(index, LLVM_VECTOR), align=4)
@@ -114,6 +118,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
         Memory(context, builder, array, args[0]).store(*args[1:])
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def copy(_: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        with builder.if_then(builder.icmp_signed(">", args[4], args[4].type(0))):
+            ends = (target, *args[:2]), (source, *args[2:4])
+            places = [Memory(context, builder, *x[:2]).place(x[2], args[4]) for x in ends]
+            cgutils.raw_memcpy(builder, *places, args[4], 4)
+
+    return types.void(target, types.intp, source, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -201,15 +216,6 @@ def fill(target: Any, to: int, size: int, value: float) -> None:
     """`size` is a multiple of LANES."""
     for j in range(0, size, LANES):
         store(target, to + j, spread(value))
-
-
-@inline
-def copy(target: Any, to: int, source: Any, at: int, size: int) -> None:
-    whole = size - size % LANES
-    for j in range(0, whole, LANES):
-        store(target, to + j, load(source, at + j))
-    for j in range(whole, size):
-        target[to + j] = source[at + j]
 
 
 @inline

@@ -112,9 +112,9 @@ def _forward(
     peaks = np.zeros(count * job.hidden * training, np.float32)
     tape = lstm.Tape(rows, starts, peaks, stride, gates_at)
     values = lstm.Values(_flat(table), _flat(dense), _flat(initial), states.ravel(), pooled.ravel())
-    weights = _array(recurrent), _array(incoming)
     panels = aligned(4 * job.hidden * (job.hidden + job.width))
-    threads.run(lstm.forward, workers, job, values, *weights, panels, tape, _scratch(job))
+    weights = lstm.Weights(_array(recurrent), _array(incoming), panels)
+    threads.run(lstm.forward, workers, job, values, weights, tape, _scratch(job))
     return torch.from_numpy(states), torch.from_numpy(pooled), tape
 
 
@@ -146,9 +146,8 @@ class _Layer(torch.autograd.Function):
         d_states = torch.empty(0) if d_states is None else d_states
         d_pooled = torch.zeros(pooled) if d_pooled is None else d_pooled
         grad = lstm.Values(*map(_flat, (d_table, d_dense, d_initial, d_states, d_pooled)))
-        threads.run(
-            lstm.backward, workers, job, grad, recurrent, incoming, panels, d_recurrent.numpy(),
-            d_incoming.numpy(), sums, tape, _scratch(job),
-        )  # fmt: skip
+        weights = lstm.Weights(recurrent, incoming, panels)
+        d_weights = lstm.Weights(d_recurrent.numpy(), d_incoming.numpy(), sums)
+        threads.run(lstm.backward, workers, job, grad, weights, d_weights, tape, _scratch(job))
         d_inputs = d_table, d_dense if wants_dense else None, d_initial
         return None, None, d_recurrent, d_incoming, *d_inputs
