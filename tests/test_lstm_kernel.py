@@ -5,6 +5,7 @@ import pytest
 import torch
 from numba import config
 
+from seqpress.kernels.runtime import aligned
 from seqpress.kernels.sharing import share_out
 from seqpress.model import lstm_kernel, lstm_torch
 from seqpress.model.layers import Inputs, Lookup
@@ -72,6 +73,12 @@ def test_outputs_and_gradients_match_nn_lstm(
         torch.testing.assert_close(ours, expected, atol=1e-4 * scale, rtol=0)
 
 
+@pytest.mark.parametrize("lengths", [MANY, [400, 1, 1, 1, 2, 1]], ids=len)
+def test_many_workers_give_the_same(lengths, monkeypatch):
+    monkeypatch.setattr("seqpress.model.threads.workers", lambda sequences: min(5, sequences))
+    test_outputs_and_gradients_match_nn_lstm(lstm_kernel, 40, 3, [4], lengths, 2, False, True, True)
+
+
 @pytest.mark.parametrize("backend", [lstm_kernel, lstm_torch], ids=["kernel", "torch"])
 def test_sequences_without_events_pool_to_zero(backend):
     inputs = Inputs([], torch.zeros(0, 3))
@@ -99,6 +106,17 @@ def test_workers_get_like_shares_with_the_longest_first(workers):
     for own in np.split(lengths[order], shares[1:-1]):
         assert (np.diff(own) <= 0).all()
         assert own.sum() == pytest.approx(lengths.sum() / workers, rel=0.1)
+
+
+def test_memory_is_reused_only_when_no_view_of_it_is_left():
+    view = torch.from_numpy(aligned(2**17)[5:])[5:].fill_(1)
+    address = view.data_ptr()
+    others = [aligned(2**17) for _ in range(5)]
+    for other in others:
+        other[:] = 0
+    assert view.all()
+    del view
+    assert aligned(2**17)[10:].ctypes.data == address
 
 
 def test_the_mean_of_a_very_long_sequence_is_not_rounded_away():

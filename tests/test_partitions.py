@@ -59,6 +59,20 @@ def test_ids_are_typed_and_sorted_as_a_whole(model, events, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("moment", "cut"),
+    [
+        (dt.datetime(2024, 3, 1), {"as_of": "2024-02-01"}),
+        (dt.datetime(2024, 1, 1), {"as_of": "latest", "lookback": "30d"}),
+        (dt.datetime(2024, 4, 10), {"as_of": "2023-01-01"}),
+    ],
+)
+def test_an_id_that_is_cut_off_does_not_type_the_others(model, events, tmp_path, moment, cut):
+    stray = events.head(1).with_columns(user=pl.lit("guest"), at=moment)
+    log = pl.concat([events.cast({"user": pl.String}), stray])
+    assert_same(model.transform(scattered(log, tmp_path), **cut), model.transform(events, **cut))
+
+
+@pytest.mark.parametrize(
     ("settings", "arguments"),
     [
         ({"ignore": "member"}, {}),

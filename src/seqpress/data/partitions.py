@@ -78,7 +78,7 @@ class Partitions:
             compression="lz4",
             record_batch_size=2**14,
         )
-        if roles.time and not roles.window and not self.moments:
+        if roles.time and not roles.window and not self.moments and request.end is None:
             self.request = request._replace(end=self._last(roles.time[0]))
 
     @classmethod
@@ -95,9 +95,25 @@ class Partitions:
             if counts["len"].max() == 1 or roles.wide or roles.sequence:
                 return None
             fields = selector.fields or roles.choose(table.schema.names(), table.incidental)
-            return cls(table, counts, [*roles.keys, *fields, *selector.carried], roles, request)
+            columns = [*roles.keys, *fields, *selector.carried]
+            parts = cls(table, counts, columns, roles, request)
+            if (left := parts._integers_left(selector)) is None:
+                return parts
+            counts = counts.filter(places_among(left, counts["id"]) >= 0)
+            return cls(table, counts, columns, roles, parts.request)
         except pl.exceptions.PolarsError as error:
             raise unreadable(table.name, error) from error
+
+    def _integers_left(self, selector: Selector) -> pl.Series | None:
+        """The ids, if the cut-off leaves integers alone among them, which sort another way."""
+        if self.ids.dtype != pl.String or self.request.end is None:
+            return None
+        left = []
+        for request in self:
+            left.append(census(request, selector)[self.id])
+            if left[-1].dtype == pl.String:
+                return None
+        return pl.concat(left)
 
     def __len__(self) -> int:
         return len(self.slices)
