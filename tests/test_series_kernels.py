@@ -9,7 +9,7 @@ import torch
 
 from seqpress.data.cells import stable_hash
 from seqpress.data.scaling import Scaler
-from seqpress.kernels.filters import GROUP, SHARPNESS, SLOTS
+from seqpress.kernels.filters import GROUP, HELD, SHARPNESS, SLOTS
 from seqpress.kernels.interpolation import fill_gaps, resample
 from seqpress.kernels.pooling import (
     describe,
@@ -65,6 +65,19 @@ def test_filters():
             [above[:length].mean(0), above[length:].mean(0), response.max(0), response.min(0)]
         )
         np.testing.assert_allclose(pooled[i].view(SLOTS, -1), expected, atol=1e-4)
+
+
+@torch.no_grad()
+def test_a_long_series_is_narrowed_in_parts_to_the_same_values():
+    values = np.random.default_rng(0).normal(size=(1010, 2)).astype(np.float32)
+    batch = Ragged(np.zeros((1010, 0), np.int32), values, np.array([0, 10, 1010]))
+    bank = FilterBank(Layout([], 2, [], True, 10), 48)
+    bank.fit(batch, np.random.default_rng(0))
+    weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
+    (strided, _, pooled), ours = bank.respond(batch, 1, STRONGEST, True), bank(batch, weight, True)
+    assert strided.numel() > HELD
+    torch.testing.assert_close(ours.strided, strided @ weight.T, atol=1e-4, rtol=0)
+    assert torch.equal(ours.pooled, pooled)
 
 
 def test_statistics_per_group():

@@ -31,6 +31,7 @@ from seqpress.kernels.simd import (
 TAPS, THRESHOLDS = 9, 4
 GROUP = 16  # the widest register, so that a bank means the same on every host
 SHARPNESS = 16.0  # a ramp in place of a step keeps the features continuous in their input
+HELD = 2**15  # strided responses that await narrowing; a longer series goes a GROUP at a time
 SLOTS = 2 * THRESHOLDS + 2  # shares above each threshold in either half, the maximum, the minimum
 
 
@@ -58,13 +59,9 @@ def _mix(series: np.ndarray, bank: Bank, first: int, mixed: np.ndarray, margin: 
         store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
     channels = series.shape[1]
     if channels > 1:
-        others, weights = (
-            (series.reshape(-1), 1, channels, 1),
-            (bank.mix, filters + first, filters, 1),
-        )
-        multiply_lanes(
-            (mixed, margin * LANES, LANES, 1), others, weights, len(series), channels - 1
-        )
+        signal, others = (mixed, margin * LANES, LANES, 1), (series.reshape(-1), 1, channels, 1)
+        weights = (bank.mix, filters + first, filters, 1)
+        multiply_lanes(signal, others, weights, len(series), channels - 1)
 
 
 @inline
@@ -75,20 +72,23 @@ def _above(response: Vector, threshold: Vector) -> Vector:
 @inline
 def _slide(
     mixed: np.ndarray, margin: int, length: int, bank: Bank, first: int, strided: np.ndarray,
-    pooled: np.ndarray,
+    pitch: int, pooled: np.ndarray,
 ) -> None:  # fmt: skip
-    """One loop strides and pools as well, which fills the waits in its chain of products."""
+    """One loop strides and pools as well, which fills the waits in its chain of products.
+
+    A row of `strided` has `pitch` filters.
+    """
     taps, levels, row = bank.taps[first:], bank.thresholds[first:], len(bank.dilations) * GROUP
     w0, w1, w2 = load(taps, 0), load(taps, row), load(taps, 2 * row)
     w3, w4, w5 = load(taps, 3 * row), load(taps, 4 * row), load(taps, 5 * row)
     w6, w7, w8 = load(taps, 6 * row), load(taps, 7 * row), load(taps, 8 * row)
-    t0, t1, t2, t3 = (
-        load(levels, 0),
-        load(levels, row),
-        load(levels, 2 * row),
-        load(levels, 3 * row),
+    t0, t1 = load(levels, 0), load(levels, row)
+    t2, t3 = load(levels, 2 * row), load(levels, 3 * row)
+    gap, due, to = (
+        bank.dilations[first // GROUP] * LANES,
+        min(bank.stride, length) - 1,
+        first % pitch,
     )
-    gap, due, to = bank.dilations[first // GROUP] * LANES, min(bank.stride, length) - 1, first
     highest, peak, lowest = spread(-np.inf), spread(-np.inf), spread(np.inf)
     x = centre = spread(0.0)
     middle, share = (length + 1) // 2, spread(2 / length * SHARPNESS)
@@ -106,7 +106,7 @@ def _slide(
             if t == due:
                 store(strided, to, clamp(peak, -bank.limit, bank.limit))
                 highest, peak = larger(highest, peak), spread(-np.inf)
-                due, to = min(due + bank.stride, length - 1), to + row
+                due, to = min(due + bank.stride, length - 1), to + pitch
         if not half:
             centre = x
         if len(pooled):
@@ -129,23 +129,25 @@ def _respond(
     if length == 0:
         fill(pooled, 0, len(pooled), 0.0)
         return
-    width = len(bank.narrowing) // filters
+    width, steps = len(bank.narrowing) // filters, -(-length // bank.stride)
     strided = mixed[(length + 2 * margin) * LANES :] if width else out
+    pitch = GROUP if width and steps * filters > HELD else filters
     fill(mixed, 0, margin * LANES, 0.0)
     fill(mixed, (margin + length) * LANES, margin * LANES, 0.0)
-    for first in range(0, filters, LANES):
-        for at in range(SLOTS * first, SLOTS * (first + LANES) * (len(pooled) > 0), LINE):
-            prefetch(pooled, len(pooled) + at)  # the next series' row
-        _mix(series, bank, first, mixed, margin)
-        _slide(mixed, margin, length, bank, first, strided, pooled)
-    fill(out, 0, len(out) * (width > 0), 0.0)
-    for column in range(0, width, NARROW):
-        peaks, weights = (strided, 0, filters, 1), (bank.narrowing, column, width, 1)
-        multiply_narrow((out, column, width, 1), peaks, weights, len(out) // width, filters)
+    fill(out, 0, steps * width, 0.0)
+    for start in range(0, filters, pitch):
+        for first in range(start, start + pitch, LANES):
+            for at in range(SLOTS * first, SLOTS * (first + LANES) * (len(pooled) > 0), LINE):
+                prefetch(pooled, len(pooled) + at)  # the next series' row
+            _mix(series, bank, first, mixed, margin)
+            _slide(mixed, margin, length, bank, first, strided, pitch, pooled)
+        for column in range(0, width, NARROW):
+            weights = (bank.narrowing, start * width + column, width, 1)
+            multiply_narrow((out, column, width, 1), (strided, 0, pitch, 1), weights, steps, pitch)
 
 
 def scratch_size(longest: int, bank: Bank) -> int:
-    peaks = -(-longest // bank.stride) * len(bank.dilations) * GROUP * bool(len(bank.narrowing))
+    peaks = max(HELD, -(-longest // bank.stride) * GROUP) if len(bank.narrowing) else 0
     return (longest + (TAPS - 1) * int(bank.dilations.max())) * LANES + peaks
 
 
@@ -171,8 +173,6 @@ def respond(
     for worker in prange(workers):
         # Neighbours go to one worker, whose cache then holds them for the next kernel.
         for i in range(_first(offsets, worker, workers), _first(offsets, worker + 1, workers)):
-            own, steps = (
-                out[out_offsets[i] : out_offsets[i + 1]],
-                series[offsets[i] : offsets[i + 1]],
-            )
+            own = out[out_offsets[i] : out_offsets[i + 1]]
+            steps = series[offsets[i] : offsets[i + 1]]
             _respond(steps, bank, own, pooled[i], mixed[worker], margin)

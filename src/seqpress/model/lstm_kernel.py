@@ -1,52 +1,23 @@
 """One LSTM layer on the CPU kernel, as an autograd function."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import pad
 
 from seqpress.kernels import lstm
 from seqpress.kernels.lstm import TILE, round_up
+from seqpress.kernels.lstm_backward import backward
+from seqpress.kernels.lstm_forward import forward
 from seqpress.kernels.runtime import aligned
 from seqpress.kernels.sharing import share_out
 from seqpress.kernels.simd import LANES, PANEL
 from seqpress.model import threads
-from seqpress.model.layers import Inputs, Lookup, Stepwise, joined
+from seqpress.model.folding import fold, used_rows
+from seqpress.model.layers import Inputs, Stepwise, joined
 from seqpress.ragged import offsets_of
-
-
-class Folded(NamedTuple):
-    """A cell's input weights, with those of some lookups multiplied into their tables."""
-
-    table: Tensor  # (rows, 4 * padded hidden): gates, with the bias
-    firsts: dict[int, int]  # for each of those lookups, its first row
-    incoming: Tensor  # for the other lookups, then the dense inputs
-
-
-def _used(lookup: Lookup) -> Lookup:
-    """Without the rows that no event looks up, if that makes the table worth folding."""
-    if 4 * len(lookup.table) > len(lookup.rows):
-        used, positions = np.unique(lookup.rows, return_inverse=True)
-        if 2 * len(used) <= min(len(lookup.rows), len(lookup.table)):
-            return Lookup(Lookup(lookup.table, used).gather(), positions)
-    return lookup
-
-
-def _fold(cell: nn.LSTM, tables: list[Tensor], events: int) -> Folded:
-    """Projecting a table pays when its rows are looked up more than once or twice each."""
-    weight, _, bias_ih, bias_hh = cell.all_weights[0]
-    widths, spare = [table.shape[1] for table in tables], -cell.hidden_size % LANES
-    weights = weight.split_with_sizes([*widths, weight.shape[1] - sum(widths)], 1)
-    firsts, gates, bias = {}, list[Tensor](), bias_ih + bias_hh
-    for i, table in enumerate(tables):
-        if 2 * len(table) <= events:
-            firsts[i] = sum(map(len, gates))
-            gates.append(linear(table, weights[i], None if gates else bias))
-    table = joined(gates or [bias[None]], 0)
-    table = pad(table.unflatten(1, (4, -1)), (0, spare)) if spare else table
-    return Folded(table, firsts, joined([x for i, x in enumerate(weights) if i not in firsts], 1))
 
 
 def run(
@@ -56,9 +27,9 @@ def run(
     """Return the states (events, hidden), if asked for, and (sequences, slots, hidden)."""
     hidden, events = cell.hidden_size, int(offsets[-1])
     spare = -hidden % LANES  # padded units have no weights, so their states stay zero
-    given = inputs.lookups if inputs.stepwise else [_used(lookup) for lookup in inputs.lookups]
+    given = inputs.lookups if inputs.stepwise else [used_rows(lookup) for lookup in inputs.lookups]
     calls = inputs.stepwise or Stepwise(events)
-    calls.kept = calls.kept or _fold(cell, [lookup.table for lookup in given], calls.events)
+    calls.kept = calls.kept or fold(cell, [lookup.table for lookup in given], calls.events)
     table, firsts, incoming = calls.kept
     lookups = np.zeros((events, max(len(firsts), 1)), np.int32)
     for column, (i, first) in enumerate(firsts.items()):
@@ -69,7 +40,8 @@ def run(
         offsets, *_share_out(np.diff(offsets)), lookups, hidden + spare, x.shape[1],
         lstm.SEGMENTS + segments, reverse,
     )  # fmt: skip
-    start = torch.empty(0) if initial is None else pad(initial, (0, spare)) if spare else initial
+    start = torch.empty(0) if initial is None else initial
+    start = pad(start, (0, spare)) if spare and initial is not None else start
     tensors = cell.all_weights[0][1], incoming, table, x, start
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         outputs, pooled = _Layer.apply(job, states, *tensors)
@@ -114,7 +86,7 @@ def _forward(
     values = lstm.Values(_flat(table), _flat(dense), _flat(initial), states.ravel(), pooled.ravel())
     panels = aligned(4 * job.hidden * (job.hidden + job.width))
     weights = lstm.Weights(_array(recurrent), _array(incoming), panels)
-    threads.run(lstm.forward, workers, job, values, weights, tape, _scratch(job))
+    threads.run(forward, workers, job, values, weights, tape, _scratch(job))
     return torch.from_numpy(states), torch.from_numpy(pooled), tape
 
 
@@ -148,6 +120,6 @@ class _Layer(torch.autograd.Function):
         grad = lstm.Values(*map(_flat, (d_table, d_dense, d_initial, d_states, d_pooled)))
         weights = lstm.Weights(recurrent, incoming, panels)
         d_weights = lstm.Weights(d_recurrent.numpy(), d_incoming.numpy(), sums)
-        threads.run(lstm.backward, workers, job, grad, weights, d_weights, tape, _scratch(job))
+        threads.run(backward, workers, job, grad, weights, d_weights, tape, _scratch(job))
         d_inputs = d_table, d_dense if wants_dense else None, d_initial
         return None, None, d_recurrent, d_incoming, *d_inputs
