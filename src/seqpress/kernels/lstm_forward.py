@@ -47,7 +47,7 @@ from seqpress.kernels.simd import (
     tanh,
 )
 
-CACHED = 2**16  # floats of a table that need no fetching ahead
+CACHED = 2**17  # floats of a table that need no fetching ahead
 FLUSH = 1024  # steps between flushes of a running sum, which float32 would otherwise round away
 
 
