@@ -25,7 +25,7 @@ def beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
         while name in taken:
             name += "_"
         taken.add(name)
-        renamed.append(column.alias(name))
+        renamed.append(column if name == column.name else column.alias(name))
     return renamed
 
 

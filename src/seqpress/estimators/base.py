@@ -29,6 +29,7 @@ from seqpress.estimators.board import PROJECTED
 from seqpress.estimators.reporting import log
 from seqpress.estimators.session import Session
 from seqpress.estimators.study import Study
+from seqpress.kernels.runtime import aligned
 from seqpress.kernels.turning import transposed
 from seqpress.model import threads
 from seqpress.model.layers import device_of
@@ -249,7 +250,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return self
 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
-        columns = np.empty(vectors.shape[::-1], np.float32)
+        columns = aligned(*vectors.shape[::-1])
         workers = threads.workers(len(vectors) // 256)
         threads.run(transposed, workers, np.require(vectors, np.float32, ["C", "W"]), columns)
         return pl.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))

@@ -48,7 +48,8 @@ def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
             numba.set_num_threads(before)
 
 
-# Fresh memory costs a page fault per 4 KB, so a few buffers of each middling size are kept.
+# Fresh memory costs a page fault per 4 KB, so a few buffers of each middling size are kept. For
+# larger ones NumPy asks for huge pages, which torch does not.
 _spare: dict[int, deque[np.ndarray]] = {2**bits: deque(maxlen=3) for bits in range(16, 24)}
 
 
@@ -66,7 +67,7 @@ def _memory(size: int) -> np.ndarray:
 
 
 def aligned(*shape: int) -> np.ndarray:
-    """Uninitialised float32 memory for intermediate values, which starts on a register boundary."""
+    """Uninitialised float32 memory that starts on a register boundary."""
     size = int(math.prod(shape))
     memory = _memory(size + LANES)
     skip = -(ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) // 4) % LANES

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqpress.kernels.runtime import aligned
 from seqpress.model import noise
 from seqpress.model.bottleneck import Aims
 from seqpress.model.contrast import Contrast
 from seqpress.model.decoder import Target
 from seqpress.model.forecast import Forecaster
-from seqpress.model.layers import dropout, empty, least_squares, principal_axes, send, whitening
+from seqpress.model.layers import dropout, least_squares, principal_axes, send, whitening
 from seqpress.model.profile import Profile
 from seqpress.model.screening import screen
 from seqpress.model.sequence import SequenceModel, passes
@@ -189,7 +190,7 @@ class Fitting:
         model, bottleneck = self.model, self.model.bottleneck
         width = len(bottleneck.mean) if bottleneck else self.shape.dim
         count = min(len(own), SOLVED_SEQUENCES, SOLVED_VALUES // width)
-        solved, contexts = empty(count, width), []
+        solved, contexts = torch.from_numpy(aligned(count, width)), []
         for part in passes(own.lengths[:count]):
             features, output = model.features(own.take(part))
             if bottleneck:

@@ -13,11 +13,6 @@ def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
-def empty(*shape: int) -> Tensor:
-    """NumPy asks for huge pages, which makes a large array quicker to fill than one of torch's."""
-    return torch.from_numpy(np.empty(shape, np.float32))
-
-
 def joined(parts: list[Tensor], axis: int) -> Tensor:
     """`torch.cat`, which would copy a single part too."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, axis)

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.kernels.interpolation import resample
+from seqpress.kernels.runtime import aligned
 from seqpress.model.architecture import Architecture
 from seqpress.model.bottleneck import Bottleneck
 from seqpress.model.decoder import Decoder
 from seqpress.model.encoder import Encoder
 from seqpress.model.features import Block, Features
 from seqpress.model.filters import FilterBank, Responses, complete
-from seqpress.model.layers import Affine, device_of, empty, send
+from seqpress.model.layers import Affine, device_of, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
@@ -117,7 +118,7 @@ class SequenceModel(nn.Module):
 
     def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
         # One array from the start: small results left between large temporaries fragment the heap.
-        vectors, start = empty(count, self.shape.dim), 0
+        vectors, start = torch.from_numpy(aligned(count, self.shape.dim)), 0
         for batch in batches:
             vectors[start : start + len(batch)] = self.encode(batch)
             start += len(batch)
