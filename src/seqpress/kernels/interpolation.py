@@ -63,11 +63,11 @@ def remap(
 def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -> np.ndarray:
     """Stretch or shrink each (steps, columns) sequence under a triangular window, skipping NaNs."""
     out = np.full((new_offsets[-1], values.shape[1]), np.nan, np.float32)
+    into, flat, width = out.reshape(-1), values.reshape(-1), values.shape[1]
     for i in range(len(offsets) - 1):
         old, new = offsets[i + 1] - offsets[i], new_offsets[i + 1] - new_offsets[i]
         if old == new:
-            size, width = new * values.shape[1], values.shape[1]
-            copy(out.reshape(-1), new_offsets[i] * width, values.ravel(), offsets[i] * width, size)
+            copy(into, new_offsets[i] * width, flat, offsets[i] * width, new * width)
             continue
         ratio = old / max(new, 1)
         radius = max(ratio, 1.0)

@@ -7,7 +7,7 @@ handles the LANES units from `unit` on, so that workers can share the job.
 
 import numpy as np
 
-from seqpress.kernels.simd import LANES, PANEL, copy, fill, helper, inline, load, store
+from seqpress.kernels.simd import LANES, PANEL, add_to, copy, fill, helper, inline, load
 from seqpress.kernels.turning import turn
 
 
@@ -59,7 +59,7 @@ def unpack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, sums: n
     own, total = 4 * unit * (hidden + width), sums[0]
     for other in sums[1:]:
         for at in range(own, own + (hidden + width) * PANEL, LANES):
-            store(total, at, load(total, at) + load(other, at))
+            add_to(total, at, load(other, at))
     for gate in range(4):
         row, at = gate * units + unit, own + gate * LANES
         turn(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)

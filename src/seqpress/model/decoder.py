@@ -147,11 +147,11 @@ class Decoder(nn.Module):
         # A text reads all its own tokens; a decoder that was trained on no input reads none.
         sure = np.inf if self.shape.decoder_dropout == 1 else 0.0 if self.layout.text else SURE
         some, ends, state = np.flatnonzero(lengths), lengths.copy(), None
-        shared = self._context(context[some], Stepwise(int(lengths.sum())))
+        shared, wanted = self._context(context[some], Stepwise(int(lengths.sum()))), lengths[some]
         owners, previous = np.arange(len(some)), self._blank(np.arange(len(some) + 1))
         for step in range(lengths.max(initial=0)):
             alive, steps = some[owners], np.full(len(owners), step)
-            states, pooled = self._run(shared, owners, previous, steps, lengths[some], state)
+            states, pooled = self._run(shared, owners, previous, steps, wanted, state)
             rows = out.offsets[alive] + step
             codes, confidence, numbers = self.heads.predict(states)
             out.codes[rows], out.numbers[rows] = codes, numbers
@@ -163,10 +163,7 @@ class Decoder(nn.Module):
             if not len(going := np.flatnonzero(ends[alive] > step + 1)):
                 break
             owners, state = owners[going], final(pooled)[:, :, 0]
-            state = (
-                state
-                if len(going) == len(state)
-                else state.index_select(0, send(going, state.device))
-            )
+            if len(going) < len(state):
+                state = state.index_select(0, send(going, state.device))
             previous = Ragged(codes[going], numbers[going], np.arange(len(going) + 1))
         return out.keep(out.steps < ends[out.owners])

@@ -54,4 +54,7 @@ class Features(NamedTuple):
 
     def write_to(self, table: Tensor) -> None:
         for part, out in zip(self.parts(), table.split_with_sizes(self.widths, 1), strict=True):
-            part.write_to(out) if isinstance(part, Sparse) else out.copy_(part)
+            if isinstance(part, Sparse):
+                part.write_to(out)
+            else:
+                out.copy_(part)
