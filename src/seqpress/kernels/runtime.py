@@ -12,6 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from seqpress.kernels.cache import KernelCache
 from seqpress.kernels.simd import LANES
 
 
@@ -22,8 +23,8 @@ def _compiled(parallel: bool) -> Callable[[Callable[..., Any]], Any]:
         kernel = numba.njit(
             nogil=True, error_model="numpy", parallel=parallel, no_cfunc_wrapper=True
         )(function)
-        with suppress(RuntimeError):
-            kernel.enable_caching()
+        with suppress(RuntimeError, OSError):
+            kernel._cache = KernelCache(function)
         return kernel
 
     return decorate
