@@ -131,3 +131,37 @@ def test_the_bounds_checks_are_real():
     inputs = Inputs([Lookup(torch.zeros(1, 1), np.full(8, 99))], torch.zeros(8, 0))
     with pytest.raises((IndexError, SystemError)):
         RaggedLSTM(1, 8)(inputs, np.array([0, 8]))
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_torch_gets_no_more_steps_at_once_than_cudnn_takes(monkeypatch, started):
+    monkeypatch.setattr(lstm_torch, "CUDNN_STEPS", 8)
+    steps = []
+
+    def record(module, inputs):
+        if isinstance(inputs[0], torch.nn.utils.rnn.PackedSequence):
+            steps.append(len(inputs[0].batch_sizes))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(record):
+        test_outputs_and_gradients_match_nn_lstm(
+            lstm_torch, 12, 3, [4], [8, 20, 0, 3, 16, 9], 2, True, started, True
+        )
+    assert max(steps) == 8
+
+
+@pytest.mark.parametrize("precision", ["ieee", "tf32"])
+def test_torch_keeps_the_users_cudnn_settings(monkeypatch, precision):
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "deterministic", True)
+    monkeypatch.setattr(cudnn.rnn, "fp32_precision", precision)
+    cell = torch.nn.LSTM(3, 5)
+    seen = []
+    cell.register_forward_pre_hook(
+        lambda *_: seen.append((cudnn.deterministic, cudnn.rnn.fp32_precision))
+    )
+    inputs = Inputs([], torch.zeros(4, 3))
+    for training in (True, False):
+        with torch.set_grad_enabled(training):
+            lstm_torch.run(cell, inputs, np.array([0, 4]), None, 0, False, False)
+    assert seen == [(True, precision), (True, "ieee")]
+    assert cudnn.rnn.fp32_precision == precision

@@ -1,12 +1,58 @@
 """One LSTM layer on `nn.LSTM` and packed sequences: cuDNN on a GPU, and the kernel's reference."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from seqpress.model.layers import Inputs, send
+from seqpress.model.layers import Inputs, joined, send
 from seqpress.ragged import ranges
+
+CUDNN_STEPS = 65_535  # the longest sequence that cuDNN takes
+
+State = tuple[Tensor, Tensor]  # the hidden and the cell state, each (1, sequences, hidden)
+
+_precision = threading.Lock()
+
+
+@contextmanager
+def _exact_inference() -> Iterator[None]:
+    """TF32 would move a vector by more than 1e-4. Training keeps the user's own setting."""
+    if torch.is_grad_enabled():
+        yield
+        return
+    settings = torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    with _precision:
+        before = settings.fp32_precision
+        settings.fp32_precision = "ieee"
+        try:
+            yield
+        finally:
+            settings.fp32_precision = before
+
+
+def _run_packed(
+    cell: nn.LSTM, packed: Tensor, batch_sizes: np.ndarray, state: State | None
+) -> tuple[Tensor, State]:
+    """Run `CUDNN_STEPS` steps at a time. The sequences that go on are always the first ones."""
+    outputs = []
+    stretches = np.split(batch_sizes, range(CUDNN_STEPS, len(batch_sizes), CUDNN_STEPS))
+    parts = packed.split([int(sizes.sum()) for sizes in stretches])
+    for sizes, part in zip(stretches, parts, strict=True):
+        going = int(sizes[0])
+        start = None if state is None else tuple(x[:, :going].contiguous() for x in state)
+        output, (hidden, memory) = cell(PackedSequence(part, torch.from_numpy(sizes)), start)
+        if state is not None:
+            hidden = torch.cat([hidden, state[0][:, going:]], dim=1)
+            memory = torch.cat([memory, state[1][:, going:]], dim=1)
+        state = (hidden, memory)
+        outputs.append(output.data)
+    assert state is not None
+    return joined(outputs, 0), state
 
 
 def run(
@@ -30,10 +76,10 @@ def run(
     events = tensor(offsets[owners + 1] - 1 - steps if reverse else offsets[owners] + steps)
     start = None
     if initial is not None:
-        start = tuple(initial[tensor(order), part][None].contiguous() for part in range(2))
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=torch.is_grad_enabled()):
-        packed, finals = cell(PackedSequence(x[events], torch.from_numpy(active)), start)
-    out = packed.data
+        ordered = initial[tensor(order)]
+        start = (ordered[None, :, 0], ordered[None, :, 1])
+    with _exact_inference():
+        out, finals = _run_packed(cell, x[events], active, start)
 
     def reduce(groups: np.ndarray, size: int, how: str) -> Tensor:
         index = tensor(groups)[:, None].expand_as(out)
