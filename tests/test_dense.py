@@ -203,3 +203,16 @@ def test_fine_tuning_starts_from_the_encoder_and_leaves_it_alone(fitted):
         > 0.7
     )
     np.testing.assert_array_equal(fitted.transform(DIGITS), before)
+
+
+@pytest.mark.parametrize("given", ["none", "unfitted", "fitted"])
+def test_fine_tuning_passes_its_device_on(given, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    autoencoder = None if given == "none" else DenseAutoencoder(dim=2, max_steps=1, verbose=False)
+    if given == "fitted":
+        autoencoder.fit(X)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)  # "auto" would now ask for a GPU
+    monkeypatch.setattr("torch.cuda.is_current_stream_capturing", lambda: False)
+    classifier = PretrainedClassifier(autoencoder, device="cpu", max_steps=1).fit(X, X[:, 0] > 0)
+    assert classifier.autoencoder_.device == "cpu"
+    assert classifier.predict(X).shape == (30,)

@@ -71,15 +71,23 @@ class FineTuned(BaseEstimator):
             )
         return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
 
+    def _pretrained(self, X: Any) -> DenseAutoencoder:
+        """A fitted copy of the autoencoder. A device that is named here holds for it too."""
+        given = self.autoencoder
+        if given is None:
+            given = DenseAutoencoder(random_state=self.random_state, verbose=self.verbose)
+        is_fitted = hasattr(given, "network_")
+        autoencoder = copy.deepcopy(given) if is_fitted else clone(given)
+        if self.device != "auto":
+            autoencoder.set_params(device=self.device)
+        return autoencoder if is_fitted else autoencoder.fit(X)
+
     def _tune(
         self, X: Any, targets: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]
     ) -> Self:
         parameters.check(self.get_params(deep=False))
         device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
-        start = self.autoencoder or DenseAutoencoder(
-            random_state=self.random_state, verbose=self.verbose
-        )
-        start = copy.deepcopy(start) if hasattr(start, "network_") else clone(start).fit(X)
+        start = self._pretrained(X)
         inputs = torch.from_numpy(start._inputs(X))
         check_consistent_length(inputs, targets)
         order = rng.permutation(len(inputs))
