@@ -3,8 +3,11 @@
 import functools
 import operator
 import os
+import resource
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,7 +16,7 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seqpress import SeqpressError, load, storage, write_vectors
+from seqpress import SeqpressError, load, scratch, storage, write_vectors
 
 
 def test_a_loaded_model_has_its_parameters_and_history(model, tmp_path):
@@ -64,18 +67,69 @@ def test_a_failed_write_leaves_the_earlier_file(model, events, tmp_path, monkeyp
 def test_a_kill_in_the_middle_of_a_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "file").write_text("earlier")
     script = (
-        "import os; from seqpress.storage import replacing\n"
+        "import os; from seqpress.scratch import replacing\n"
         "with replacing('file') as file: file.write(b'half'); file.flush(); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode != 0
     assert (tmp_path / "file").read_text() == "earlier"
     assert [x.read_text() for x in tmp_path.glob(".seqpress-*")] == ["half"]
+    with scratch.replacing(tmp_path / "other"):
+        pass
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["file", "other"]
+
+
+def test_the_next_run_removes_the_folders_of_dead_processes_alone(
+    model, events, tmp_path, monkeypatch
+):
+    (tmp_path / "tmp" / "seqpress-notes").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    events.write_csv(tmp_path / "events.csv")
+    script = (
+        "from seqpress.scratch import WorkingFolder\n"
+        "with WorkingFolder() as folder: (folder / 'part').touch(); print(folder); input()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-u", "-c", script],
+        env=os.environ | {"TMPDIR": tempfile.tempdir},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        folder = Path(process.stdout.readline().strip())
+        model.transform(tmp_path / "events.csv")
+        assert (folder / "part").exists()
+        process.kill()
+        process.wait()
+    model.transform(tmp_path / "events.csv")
+    assert [file.name for file in (tmp_path / "tmp").iterdir()] == ["seqpress-notes"]
+
+
+def test_one_draft_does_not_remove_another(tmp_path):
+    with scratch.replacing(tmp_path / "a") as first, scratch.replacing(tmp_path / "b") as second:
+        first.write(b"a")
+        second.write(b"b")
+    assert [file.read_text() for file in sorted(tmp_path.iterdir())] == ["a", "b"]
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("name", ["v.parquet", "v.csv", "v.npy"])
+def test_a_full_disk_is_an_os_error_that_names_the_output(tmp_path, name, parts):
+    vectors = pl.DataFrame(np.random.default_rng(0).random((5000, 8), np.float32))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large") as raised:
+            write_vectors([vectors] * parts, tmp_path / name, 8)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Path(raised.value.filename).name.startswith("v.")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_replacing_keeps_links_and_permissions(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")
-    with storage.replacing(tmp_path / "link") as file:
+    with scratch.replacing(tmp_path / "link") as file:
         file.write(b"new")
     assert (tmp_path / "real").read_text() == "new"
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600

@@ -1,59 +1,21 @@
-"""Arrays and JSON to one file, and back; and writing any file whole or not at all."""
+"""Arrays and JSON to one file, and back."""
 
 import hashlib
 import json
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from seqpress.errors import SeqpressError
+from seqpress.scratch import replacing
 
 FORMAT = 2
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 Arrays = dict[str, np.ndarray]
-
-
-@contextmanager
-def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
-    """A new file beside the target, which is gone afterwards unless it has been renamed."""
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
-        raise SeqpressError(f"Cannot write {path}: it is not an ordinary file.")
-    draft = target.with_name(f".seqpress-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            yield file, target
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
-def check_replaceable(path: str | os.PathLike[str]) -> None:
-    with _draft(path):
-        pass
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once the writing has succeeded."""
-    with _draft(path) as (file, target):
-        if target.exists():
-            shutil.copymode(target, file.name)
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-        file.close()
-        Path(file.name).replace(target)
 
 
 def digest(text: str, arrays: Arrays) -> str:

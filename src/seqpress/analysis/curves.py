@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeClassifierCV
 
 from seqpress.analysis.plots import plot_history
 from seqpress.errors import SeqpressError, listing
-from seqpress.storage import replacing
+from seqpress.scratch import replacing
 
 X = np.arange(-1.5 * np.pi, 1.5 * np.pi, 0.25)
 CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -18,7 +18,7 @@ from seqpress.analysis.tables import strangest
 from seqpress.data.labels import Labels
 from seqpress.estimators import parameters
 from seqpress.estimators.study import Cells, Study, as_words
-from seqpress.storage import replacing
+from seqpress.scratch import replacing
 
 CHECKED, EXAMPLES, STRANGEST = 1000, 4, 10  # entities
 DRAWN_STEPS, LISTED, LISTED_FIELDS, LISTED_COLUMNS = 1000, 10, 6, 200

@@ -14,6 +14,7 @@ import polars as pl
 from seqpress.data import delimited
 from seqpress.data.table import Dialect, Log, Table, unreadable
 from seqpress.errors import SeqpressError, listing
+from seqpress.scratch import remove_abandoned_folders
 
 STANDARD_INPUT = "-"
 FORMATS = {
@@ -138,6 +139,7 @@ def _partitions(file: Path, source: Path) -> dict[str, str | None]:
 
 
 def open_files(sources: list[Any], dialect: Dialect, log: Log) -> Table:
+    remove_abandoned_folders()
     found = {file: Path(source).expanduser() for source in sources for file in find_files(source)}
     frames: dict[str, pl.LazyFrame] = {}
     for file, source in found.items():

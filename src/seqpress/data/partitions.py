@@ -1,6 +1,5 @@
 """Cut a table that is too large for memory into files of whole entities, in their ids' order."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from seqpress.data.selection import Selector
 from seqpress.data.table import ROW, Table, silent, unreadable
 from seqpress.data.times import typed_times
 from seqpress.ragged import chunks, offsets_of, ranges
+from seqpress.scratch import WorkingFolder, writing_to
 
 EVENTS, VECTORS = 2_000_000, 50_000  # the most in a part, unless one entity has more
 LARGE = 2 * EVENTS  # rows; a smaller table is read whole
@@ -62,22 +62,21 @@ class Partitions:
         parts = np.searchsorted([x.stop for x in self.slices], places, "right")
         index = pl.DataFrame({ID: counts["id"], PART: parts}).filter(places >= 0)
 
-        self._folder = tempfile.TemporaryDirectory(prefix="seqpress-")
+        self._folder = WorkingFolder()
         table.log(
-            f"Dividing {counts['len'].sum():,} rows into {len(self)} parts, in {self._folder.name}."
+            f"Dividing {counts['len'].sum():,} rows into {len(self)} parts, in {self._folder.path}."
         )
         self._rows = table.stream(columns)
         keyed = self._rows.with_columns(by_name(self.id).alias(ID))
-        keyed.join(index.lazy(), ID, nulls_equal=True, maintain_order="left").drop(ID).sink_ipc(
-            pl.PartitionBy(
-                self._folder.name,
-                key={"part": pl.col(PART)},
-                include_key=False,
-                approximate_bytes_per_file=None,
-            ),
-            compression="lz4",
-            record_batch_size=2**14,
+        keyed = keyed.join(index.lazy(), ID, nulls_equal=True, maintain_order="left").drop(ID)
+        files = pl.PartitionBy(
+            self._folder.path,
+            key={"part": pl.col(PART)},
+            include_key=False,
+            approximate_bytes_per_file=None,
         )
+        with writing_to(self._folder.path):
+            keyed.sink_ipc(files, compression="lz4", record_batch_size=2**14)
         if roles.time and not roles.window and not self.moments and request.end is None:
             self.request = request._replace(end=self._last(roles.time[0]))
 
@@ -118,12 +117,8 @@ class Partitions:
     def __len__(self) -> int:
         return len(self.slices)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_folder"):
-            self._folder.cleanup()
-
     def _scan(self, part: int) -> pl.LazyFrame:
-        files = sorted(Path(self._folder.name, f"part={part}").glob("*"))
+        files = sorted(Path(self._folder.path, f"part={part}").glob("*"))
         if not files:
             return pl.LazyFrame(schema=self._rows.collect_schema())
         return pl.scan_ipc(files, glob=False, hive_partitioning=False).drop(PART, strict=False)

@@ -12,7 +12,7 @@ import polars as pl
 
 from seqpress.data.files import find_files
 from seqpress.errors import SeqpressError, listing
-from seqpress.storage import check_replaceable, replacing
+from seqpress.scratch import check_replaceable, replacing
 
 FORMATS = (".parquet", ".csv", ".npy")
 FORMULA, ESCAPED = r"^('*[=+\-@\t\r])", r"^'('*[=+\-@\t\r])"

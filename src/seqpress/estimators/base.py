@@ -34,6 +34,7 @@ from seqpress.kernels.turning import transposed
 from seqpress.model import threads
 from seqpress.model.layers import device_of
 from seqpress.model.training import Plan
+from seqpress.scratch import check_replaceable, remove_abandoned_folders
 
 # These describe one machine, run or input file, so a model file does not keep them.
 LOCAL = {
@@ -213,7 +214,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         if self.resume and not self.checkpoint:
             raise SeqpressError("resume needs checkpoint, the file to continue from.")
         if self.checkpoint:
-            storage.check_replaceable(self.checkpoint)
+            check_replaceable(self.checkpoint)
+        remove_abandoned_folders()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the vector's columns, each starting with `prefix`."""
