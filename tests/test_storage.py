@@ -168,3 +168,9 @@ def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value
         assert len(load(path).get_feature_names_out()) == 32
     except SeqpressError as error:
         assert "cannot use" in str(error)  # noqa: PT017
+
+
+def test_a_vocabulary_may_be_larger_than_a_safetensors_header(tmp_path):
+    content = {"vocabulary": ["x" * 1000] * 101_000, "weights": np.ones(3)}
+    storage.write(tmp_path / "m", content)
+    assert storage.read(tmp_path / "m")["vocabulary"] == content["vocabulary"]

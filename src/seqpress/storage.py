@@ -13,7 +13,8 @@ from safetensors.numpy import save
 from seqpress.errors import SeqpressError
 from seqpress.scratch import replacing
 
-FORMAT = 2
+FORMAT = 3
+DESCRIPTION = "model.json"  # the tensor that holds the JSON, since a header is limited to 100 MB
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 Arrays = dict[str, np.ndarray]
 
@@ -40,9 +41,10 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
 
     text = json.dumps(content, allow_nan=False, default=set_aside)
     # One entry, because safetensors writes several in no fixed order.
-    header = json.dumps({"format": FORMAT, "sha256": digest(text, arrays), "model": text})
+    header = json.dumps({"format": FORMAT, "sha256": digest(text, arrays)})
+    description = np.frombuffer(text.encode(), np.uint8)
     with replacing(path) as file:
-        file.write(save(arrays, {"seqpress": header}))
+        file.write(save(arrays | {DESCRIPTION: description}, {"seqpress": header}))
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -57,7 +59,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                     "Upgrade seqpress."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if digest(header["model"], arrays) != header["sha256"]:
+        text = header["model"] if version < 3 else arrays.pop(DESCRIPTION).tobytes().decode()
+        if digest(text, arrays) != header["sha256"]:
             raise SeqpressError(f"{path} is damaged: its checksum differs. Copy or fit it again.")
     except (
         SafetensorError,
@@ -68,7 +71,5 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         AttributeError,
     ) as error:
         raise SeqpressError(f"{path} is not a seqpress model, or it is cut short.") from error
-    content = json.loads(
-        header["model"], object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x
-    )
+    content = json.loads(text, object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
     return content | {"format": version}
