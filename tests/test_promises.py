@@ -210,3 +210,16 @@ def test_extreme_numbers_give_finite_vectors(model, events, scale):
 
 def test_units_do_not_matter():
     assert_same(*(quick(max_steps=0).fit_transform(make_series() * x) for x in (1, 2.0**-40)))
+
+
+def test_ten_times_the_fields_make_a_model_under_twelve_times_the_size(tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = []
+    for count in (15, 150):
+        columns = {"user": rng.integers(20, size=200)}
+        for i in range(count):
+            columns[f"category_{i}"] = rng.choice(["a", "b"], 200)
+            columns[f"number_{i}"] = rng.normal(size=200)
+        quick("user", max_steps=1).fit(columns).save(tmp_path / "m")
+        sizes.append((tmp_path / "m").stat().st_size)
+    assert sizes[1] < 12 * sizes[0]

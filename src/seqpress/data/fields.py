@@ -10,11 +10,12 @@ import polars as pl
 from seqpress.data.cells import as_text
 from seqpress.data.numbers import as_numbers
 from seqpress.data.scaling import GROUP_ROWS, Scaler
-from seqpress.data.table import ROW, Log, Table, silent
+from seqpress.data.table import ROW, Log, Table
 from seqpress.errors import listing
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
 SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
+SCALING_FIELDS = 32  # the most category fields that are tried for that
 EXPLAINED = 0.5  # of a number's variance, above which it is scaled within a category
 
 
@@ -79,14 +80,18 @@ class Number:
     within: int | None  # the category field whose values each have a scale of their own
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray, codes: np.ndarray, linear: bool) -> Self:
-        scaler, known = Scaler.fit(values, linear), ~np.isnan(values)
+    def fit(
+        cls, name: str, values: np.ndarray, candidates: dict[int, np.ndarray], linear: bool
+    ) -> Self:
+        """`candidates` holds the codes of the category fields that it may be scaled within."""
+        scaler = Scaler.fit(values, linear)
+        known = ~np.isnan(values)
         scaled = scaler.scale(values)[known]
-        explained = [_explained(scaled, column[known]) for column in codes.T]
-        if max(explained, default=0) <= EXPLAINED:
+        explained = {field: _explained(scaled, codes[known]) for field, codes in candidates.items()}
+        if max(explained.values(), default=0) <= EXPLAINED:
             return cls(name, scaler, None)
-        within = int(np.argmax(explained))
-        return cls(name, Scaler.fit(values, linear, codes[:, within]), within)
+        within = max(explained, key=explained.__getitem__)
+        return cls(name, Scaler.fit(values, linear, candidates[within]), within)
 
     def _groups(self, codes: np.ndarray) -> np.ndarray | None:
         return None if self.within is None else codes[:, self.within]
@@ -118,14 +123,14 @@ class Fields:
         linear: bool,
     ) -> Self:  # fmt: skip
         fitted = [Category.fit(rows[name]) for name in categories]
-        codes = encode_categories(fitted, rows, silent)
+        small = [i for i, field in enumerate(fitted) if len(field.vocabulary) <= SCALING_GROUPS]
+        candidates = {i: fitted[i].encode(rows[categories[i]]) for i in small[:SCALING_FIELDS]}
         scaled = [
-            Number.fit(name, as_numbers(rows[name], rows[ROW], table), codes, linear)
+            Number.fit(name, as_numbers(rows[name], rows[ROW], table), candidates, linear)
             for name in numbers
         ]
-        return cls(
-            [name for name in rows.columns if name in {*categories, *numbers}], fitted, scaled
-        )
+        names = {*categories, *numbers}
+        return cls([name for name in rows.columns if name in names], fitted, scaled)
 
     def encode(self, rows: pl.DataFrame, table: Table, log: Log) -> tuple[np.ndarray, np.ndarray]:
         """-> codes (rows, categories) and scaled values (rows, numbers)"""

@@ -10,8 +10,13 @@ from seqpress.model.sequence import SequenceModel
 
 
 def upgrade_state(content: dict[str, Any]) -> None:
-    if content["format"] == 1 and content["estimator"] == "SequenceAutoencoder":
-        content["state"]["labelled"] = np.zeros(0)
+    if content["format"] >= 3 or content["estimator"] != "SequenceAutoencoder":
+        return
+    state = content["state"]
+    if content["format"] == 1:
+        state["labelled"] = np.zeros(0)
+    # Every field had statistics for one category at least, whatever that cost.
+    state["architecture"]["grouping_fields"] = len(state["schema"]["fields"]["categories"])
 
 
 def upgrade_weights(content: dict[str, Any], network: Any, weights: dict[str, Tensor]) -> None:

@@ -25,8 +25,9 @@ from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.sequence_study import SequenceStudy
 from seqpress.model.architecture import Architecture
 from seqpress.model.fitting import Fitting, Targets
+from seqpress.model.profile import group_budget
 from seqpress.model.sequence import SequenceModel, passes
-from seqpress.ragged import concatenate
+from seqpress.ragged import Layout, concatenate
 
 EVENT_HIDDEN, SERIES_HIDDEN, STEPS = 128, 64, 1000
 PLAIN: dict[str, Any] = {
@@ -212,27 +213,39 @@ class SequenceAutoencoder(Autoencoder):
             bool(self.wide), self.window, self.stride, self.time_unit,
         )  # fmt: skip
 
-    def _architecture(self, series: bool = False) -> Architecture:
-        cell = self.vector == "cell"
-        if cell and (self.profile or self.hidden_size not in (None, self.dim)):
+    def _check(self) -> None:
+        super()._check()
+        if self.vector != "cell":
+            return
+        if self.label_weight:
+            raise SeqpressError(
+                'vector="cell" has no supervised head, so it takes no label_weight.'
+            )
+        if self.profile or self.hidden_size not in (None, self.dim):
             raise SeqpressError(
                 'With vector="cell" the vector is the cell state alone: pass profile=False, '
                 "and set its size with dim, not hidden_size."
             )
-        hidden = self.hidden_size or (SERIES_HIDDEN if series else EVENT_HIDDEN)
+
+    def _architecture(self, layout: Layout) -> Architecture:
+        cell = self.vector == "cell"
+        hidden = self.hidden_size or (SERIES_HIDDEN if layout.series else EVENT_HIDDEN)
         return Architecture(
-            self.dim, self.dim if cell else hidden, self.layers,
-            self.bidirectional, self.dropout, self.noise, self.decoder_dropout, self.profile,
-            self.filters, cell,
-        )  # fmt: skip
+            dim=self.dim,
+            hidden=self.dim if cell else hidden,
+            layers=self.layers,
+            bidirectional=self.bidirectional,
+            dropout=self.dropout,
+            noise=self.noise,
+            decoder_dropout=self.decoder_dropout,
+            profile=self.profile,
+            filters=self.filters,
+            cell=cell,
+            grouping_fields=group_budget(layout),
+        )
 
     def _fit(self, request: Request, y: Any, validation: Any) -> Selection | Partitions:
         self._check()
-        if self.label_weight and self.vector == "cell":
-            raise SeqpressError(
-                'vector="cell" has no supervised head, so it takes no label_weight.'
-            )
-        self._architecture()
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
         selector = Selector(self._roles(), self._dialect, self._log)
@@ -275,7 +288,7 @@ class SequenceAutoencoder(Autoencoder):
 
         rng = np.random.default_rng(self.random_state)
         with seeded(int(rng.integers(2**63))):
-            network = SequenceModel(schema.layout, shape or self._architecture(schema.series))
+            network = SequenceModel(schema.layout, shape or self._architecture(schema.layout))
             if warm:
                 network.load_state_dict(self.network_.state_dict())
             fitting = Fitting(network, data, split, own, rng, targets, warm)

@@ -16,6 +16,7 @@ class Architecture:
     filters: int
     cell: bool  # the final cell state is the vector, and the encoder's state starts the decoder
     embedding: int | None = None  # the width of every category field's table, if not by its size
+    grouping_fields: int = 0  # the most category fields that have statistics per category
 
     @property
     def decoder_hidden(self) -> int:

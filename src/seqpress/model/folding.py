@@ -33,9 +33,11 @@ def fold(cell: nn.LSTM, tables: list[Tensor], events: int) -> Folded:
     widths, spare = [table.shape[1] for table in tables], -cell.hidden_size % LANES
     weights = weight.split_with_sizes([*widths, weight.shape[1] - sum(widths)], 1)
     firsts, gates, bias = {}, list[Tensor](), bias_ih + bias_hh
+    rows = 0
     for i, table in enumerate(tables):
         if 2 * len(table) <= events:
-            firsts[i] = sum(map(len, gates))
+            firsts[i] = rows
+            rows += len(table)
             gates.append(linear(table, weights[i], None if gates else bias))
     table = joined(gates or [bias[None]], 0)
     table = pad(table.unflatten(1, (4, -1)), (0, spare)) if spare else table

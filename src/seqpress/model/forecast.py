@@ -18,6 +18,7 @@ STATES = 1024  # that are put to the test in one step
 HORIZON = 0.3  # of a typical length: how far ahead the later event may lie
 NUMBER_WEIGHT, PAIR_WEIGHT, DROPOUT = 4.0, 3.0, 0.2
 PAIR_AXES = 16
+SLOPES = 64  # the most pairs of a number and a category field on which its forecast depends
 
 
 class EventHead(nn.Module):
@@ -31,6 +32,7 @@ class EventHead(nn.Module):
         )
         self.numbers = nn.Linear(hidden, max(layout.decoded, 1))
         few = [i for i in fields if layout.values and sizes[i] * layout.values <= 4 * FEW]
+        few = few[: SLOPES // max(layout.values, 1)]
         self.slopes = nn.ParameterDict(
             {str(i): torch.zeros(sizes[i], layout.values * (hidden + 1)) for i in few}
         )
@@ -82,11 +84,13 @@ class Forecaster(nn.Module):
         self.counts.bias[:] = float(np.log1p(own.lengths / 2).mean())
         profile = Profile(self.layout)
         for field in ordered:
-            shares = profile.root_shares(sample, field, 2).to_dense()
+            shares = profile.root_shares(
+                sample.codes[:, field], sample.offsets, field, 2
+            ).to_dense()
             axes, _ = principal_axes(shares - shares.mean(0), PAIR_AXES, rng)
             axes /= (shares.square().mean(0) @ axes.square()).sqrt() * len(ordered) ** 0.5
             axes = pad(axes, (0, PAIR_AXES - axes.shape[1]))
-            self.pairs.append((profile.columns(self.data, field, 2), axes))
+            self.pairs.append((profile.columns(self.data.codes[:, field], field, 2), axes))
 
     def loss(
         self, states: Tensor, events: np.ndarray, rng: np.random.Generator, training: bool

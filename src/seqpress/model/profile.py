@@ -23,8 +23,14 @@ def _allot(wants: list[int], budget: int) -> list[int]:
     """Give the small wants in full, and split the rest of the budget among the large."""
     given = [0] * len(wants)
     for left, i in zip(range(len(wants), 0, -1), np.argsort(wants, kind="stable"), strict=True):
-        given[i] = min(wants[i], max((budget - sum(given)) // left, 1))
+        given[i] = min(wants[i], max(budget // left, 1))
+        budget -= given[i]
     return given
+
+
+def group_budget(layout: Layout) -> int:
+    """How many categories, of all fields together, can have statistics of every number."""
+    return BY_CATEGORY // (PRESENT * max(layout.values, 1))
 
 
 def _rows(values: np.ndarray) -> Tensor:
@@ -32,26 +38,30 @@ def _rows(values: np.ndarray) -> Tensor:
 
 
 class Profile:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, grouping_fields: int = 0) -> None:
         self.layout, sizes = layout, layout.categories
         self.shares = _allot(sizes, SHARES)
         self.transitions = _allot([size * size for size in sizes], TRANSITIONS)
         wants = [size - 2 if size - 2 <= FEW and layout.values else 0 for size in sizes]
-        self.groups = _allot(wants, BY_CATEGORY // (PRESENT * max(layout.values, 1)))
+        for field in np.flatnonzero(wants)[grouping_fields:]:
+            wants[field] = 0
+        self.groups = _allot(wants, group_budget(layout))
         self.telling = list(range(len(sizes)))  # matters to the weights, and so in fitting alone
 
     def _width(self, field: int, order: int) -> int:
         return (self.shares, self.transitions)[order - 1][field]
 
-    def columns(self, batch: Ragged, field: int, order: int) -> np.ndarray:
+    def columns(self, codes: np.ndarray, field: int, order: int) -> np.ndarray:
         """Each event's column among a field's shares (order 1) or transitions (order 2)."""
-        codes, size = np.ascontiguousarray(batch.codes[:, field]), self.layout.categories[field]
-        return pooling.share_columns(codes, size, order, self._width(field, order))
+        size = self.layout.categories[field]
+        width = self._width(field, order)
+        return pooling.share_columns(np.ascontiguousarray(codes), size, order, width)
 
-    def root_shares(self, batch: Ragged, field: int, order: int) -> Sparse:
-        columns, width = self.columns(batch, field, order), self._width(field, order)
-        found, shares, offsets = pooling.root_shares(columns, order - 1, width, batch.offsets)
-        return Sparse(found, shares, offsets, width)
+    def root_shares(self, codes: np.ndarray, offsets: np.ndarray, field: int, order: int) -> Sparse:
+        columns = self.columns(codes, field, order)
+        width = self._width(field, order)
+        found, shares, starts = pooling.root_shares(columns, order - 1, width, offsets)
+        return Sparse(found, shares, starts, width)
 
     def __call__(self, batch: Ragged) -> tuple[list[Block], dict[str, np.ndarray]]:
         """The blocks, and the candidates for summary columns, most useful first."""
@@ -69,10 +79,13 @@ class Profile:
         fades = 0.5 ** (PHASES / np.maximum(batch.lengths, 1))
         for field, groups in enumerate(self.groups):
             weight = (1.0 if field in self.telling else DICE) / len(self.telling) ** 0.5
-            blocks.append(Block(self.root_shares(batch, field, 1), weight, evenness=0.5))
-            blocks.append(Block(self.root_shares(batch, field, 2), 0.8 * weight, evenness=0.5))
+            codes = np.ascontiguousarray(batch.codes[:, field])
+            shares = self.root_shares(codes, batch.offsets, field, order=1)
+            transitions = self.root_shares(codes, batch.offsets, field, order=2)
+            blocks.append(Block(shares, weight, evenness=0.5))
+            blocks.append(Block(transitions, 0.8 * weight, evenness=0.5))
             if groups:
-                grouped = values, np.ascontiguousarray(batch.codes[:, field]), groups, batch.offsets
+                grouped = values, codes, groups, batch.offsets
                 within, recent = describe(*grouped), pooling.recent_means(*grouped, fades)[:, None]
                 blocks.append(Block(_rows(within[:, :PRESENT]), weight))
                 # A value far from the usual matters on either side, which no linear map can say.

@@ -1,6 +1,5 @@
 """Tell the category fields that describe entities from those that look like dice throws."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +20,7 @@ def screen(sample: Ragged, profile: Profile, rng: np.random.Generator) -> Screen
     """Compare how often each entity repeats a category, or a transition, with shuffled events."""
 
     def repeats(order: np.ndarray, field: int, length: int) -> np.ndarray:
-        shuffled = replace(sample, codes=sample.codes[order])
-        shares = profile.root_shares(shuffled, field, length)
+        shares = profile.root_shares(sample.codes[order, field], sample.offsets, field, length)
         return np.bincount(shares.rows, shares.values**4, len(sample)).astype(float)
 
     def differs(order: np.ndarray, field: int, length: int) -> bool:

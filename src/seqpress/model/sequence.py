@@ -79,7 +79,9 @@ class SequenceModel(nn.Module):
         return names + [str(i) for i in range(self.shape.dim - len(names))]
 
     def _add_profile(self) -> None:
-        self.profile = Profile(self.layout) if self.shape.profile else None
+        self.profile = None
+        if self.shape.profile:
+            self.profile = Profile(self.layout, self.shape.grouping_fields)
 
     def _describe(self, batch: Ragged, pooled: Tensor) -> tuple[list[Block], dict[str, np.ndarray]]:
         """The pooled states and the profile as weighted blocks, and the summary's candidates."""
