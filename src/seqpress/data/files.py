@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from seqpress.data import delimited
+from seqpress.data.columnar import scan_arrow, scan_parquet
 from seqpress.data.table import Dialect, Log, Table, unreadable
 from seqpress.errors import SeqpressError, listing
 from seqpress.scratch import remove_abandoned_folders
@@ -124,8 +125,7 @@ def _scan(file: Path, dialect: Dialect, log: Log) -> tuple[pl.LazyFrame, str | N
         return delimited.scan(source, dialect, log)
     if kind == "json":  # one stray word makes strings of a column, so they are examined as text
         return _json_lines(source, dialect.encoding), ",", False
-    scan: Any = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
-    frame = scan(source, glob=False, hive_partitioning=False)
+    frame = scan_parquet(source) if kind == "parquet" else scan_arrow(source)
     frame.collect_schema()
     return frame, None, False
 

@@ -1,6 +1,5 @@
 """The one reader: a path, a list of paths or a frame, as a `Table`."""
 
-import datetime as dt
 import os
 import sys
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from seqpress.data.columnar import from_arrow
 from seqpress.data.files import FORMATS, find_files, open_files, suffix
 from seqpress.data.table import Dialect, Log, Table, silent, unreadable
+from seqpress.data.zones import require_fixed_zone
 
 AS_FOUND = Dialect()
 MIXED = "mixed", "mixed-integer"  # as pandas calls a column of both numbers and strings
@@ -40,17 +41,23 @@ def open_array(data: Any) -> Any:
         raise unreadable(data, ValueError("it is not a whole NumPy array of numbers")) from error
 
 
+def _readable_type(column: Any) -> Any:
+    """The type to give a pandas column that Polars would refuse or misread; else None."""
+    pandas = sys.modules["pandas"]
+    zone = getattr(column.dtype, "tz", None)
+    offset = zone and zone.utcoffset(None)  # None unless the zone is a fixed offset
+    if offset is not None and "/" not in str(zone):
+        return pandas.DatetimeTZDtype(column.dtype.unit, require_fixed_zone(offset, column.name))
+    if column.dtype == object and pandas.api.types.infer_dtype(column) in MIXED:
+        return "string" if np.isscalar(column.dropna().iloc[0]) else None
+    return None
+
+
 def _from_pandas(frame: Any) -> pl.DataFrame:
     named = [name for name in frame.index.names if name and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).rename(columns=str)
-    pandas, types = sys.modules["pandas"], {}
-    for name, column in frame.items():
-        if isinstance(
-            getattr(column.dtype, "tz", None), dt.timezone
-        ):  # Polars knows named zones alone
-            types[name] = pandas.DatetimeTZDtype(column.dtype.unit, "UTC")
-        elif column.dtype == object and pandas.api.types.infer_dtype(column) in MIXED:
-            types |= {name: "string"} if np.isscalar(column.dropna().iloc[0]) else {}
+    types = {name: _readable_type(column) for name, column in frame.items()}
+    types = {name: dtype for name, dtype in types.items() if dtype is not None}
     return pl.from_pandas(frame.astype(types) if types else frame)
 
 
@@ -67,10 +74,10 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
     try:
         if is_pandas(data):
             data = _from_pandas(data)
-        elif type(data) is dict or (
-            hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
-        ):
-            data = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
+        elif type(data) is dict:
+            data = pl.DataFrame(data)
+        elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+            data = data if isinstance(data, pl.DataFrame) else from_arrow(data)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise unreadable("the table", error) from error
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
