@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ def _exact_inference() -> Iterator[None]:
     if torch.is_grad_enabled():
         yield
         return
-    settings = torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    settings: Any = torch.backends.cudnn.rnn
     with _precision:
         before = settings.fp32_precision
         settings.fp32_precision = "ieee"
