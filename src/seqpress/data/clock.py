@@ -1,11 +1,11 @@
 """What time contributes to an event. Calendar time never enters as an absolute date."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
 
+from seqpress.data.later_events import FittedEnd
 from seqpress.data.scaling import Scaler
 from seqpress.data.times import SECOND, TimeReading
 
@@ -42,14 +42,7 @@ class Clock:
     end: float  # ages count from here when no `as_of` is given
     lookback: float | None
     scalers: dict[str, Scaler]
-
-    @classmethod
-    def fit(
-        cls, reading: TimeReading, measures: dict[str, np.ndarray], start: float, end: float,
-        lookback: float | None,
-    ) -> Self:  # fmt: skip
-        scalers = {name: Scaler.fit(values, linear=False) for name, values in measures.items()}
-        return cls(reading, start, end, lookback, scalers)
+    ending: FittedEnd
 
     @property
     def columns(self) -> list[str]:

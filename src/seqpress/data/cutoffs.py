@@ -1,26 +1,39 @@
 """Resolve `as_of` and `lookback` into the rows to keep and the moment that ages count from."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seqpress.data.clock import Clock
+from seqpress.data.cutoff_scale import check_scale
 from seqpress.data.files import FORMATS, suffix
-from seqpress.data.histories import check_ids, sort_order
+from seqpress.data.histories import Histories, check_ids, sort_order
 from seqpress.data.readers import open_table
-from seqpress.data.table import ROW, Log, Table
+from seqpress.data.table import ROW, Table
+from seqpress.data.time_units import guess_unit
 from seqpress.data.times import TimeReading, typed_times
+from seqpress.data.zones import UTC, is_region, written_offsets
 from seqpress.errors import SeqpressError, listing
 
-DRIFT = 0.05  # of the fitted span: how far from the fitted end an input may end unremarked
+EARLY = 0.05  # of the fitted span: how long before the fitted end an input may end unremarked
+AS_OF = "as_of"
 
 
 class Cutoff(NamedTuple):
     keep: np.ndarray  # per row
     moments: np.ndarray  # one for all, or one per row of `keys`
     keys: pl.DataFrame | None = None  # an as_of table's ids and moments, sorted by both
+
+
+def is_latest(as_of: Any) -> bool:
+    return isinstance(as_of, str) and as_of == "latest"
+
+
+def cuts(as_of: Any) -> bool:
+    return as_of is not None and not is_latest(as_of)
 
 
 def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
@@ -31,55 +44,131 @@ def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
     return table and table.aligned(filter(None, [id, "as_of"]))
 
 
-def _read_table(
-    table: Table, id: str | None, reading: TimeReading
-) -> tuple[pl.DataFrame, np.ndarray]:
-    others = [name for name in table.schema if name != id and name not in (*table.incidental, ROW)]
-    if id is None or ("as_of" not in others and len(others) != 1):
-        raise SeqpressError(
-            f'An as_of table needs the id column and "as_of"; it has {listing(table.schema)}.'
+@dataclass(frozen=True)
+class Timeline:
+    """An input's times, and what a cut-off means among them."""
+
+    table: Table
+    written: pl.Series  # the time column as it was given
+    typed: pl.Series
+    reading: TimeReading
+    clock: Clock | None  # the fitted model's; there is none while fitting
+    extent: pl.Series | None  # as in `Request`
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        return self.reading.read(self.typed)
+
+    @cached_property
+    def _range(self) -> tuple[float, float] | None:
+        """The first and the last time of the whole input."""
+        times = self.times if self.extent is None else self.reading.read(self.extent)
+        return (float(times.min()), float(times.max())) if len(times) else None
+
+    def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
+        times = self.times
+        if table := as_of_table(as_of, self.table, id):
+            keys, moments = self._read_table(table, id)
+            return Cutoff(times < moments.max(initial=-np.inf), moments, keys)
+        if cuts(as_of):
+            moment = self._moments(self.reading.typed_moment(as_of))[0]
+            keep = times < moment
+        else:
+            moment = self._latest() if is_latest(as_of) else self._usual_moment(lookback)
+            keep = np.ones(len(times), bool)
+        if lookback is not None:
+            keep &= times >= moment - lookback
+        return Cutoff(keep, np.array([moment]))
+
+    def check_entities(self, histories: Histories, lookback: float | None) -> None:
+        """Without `as_of`: the part of the check for later events that needs whole entities."""
+        clock = self.clock
+        if clock is None or not self._end_matters(lookback):
+            return
+        if not clock.ending.could_share_the_log(histories, clock.end):
+            raise self._later_events(clock)
+
+    def _end_matters(self, lookback: float | None) -> bool:
+        return self.reading.calendar or lookback is not None
+
+    def _latest(self) -> float:
+        if self._range is None:
+            return 0.0
+        self.table.log(f'as_of "latest" is {self.reading.show(self._range[1])}.')
+        return self._range[1]
+
+    def _usual_moment(self, lookback: float | None) -> float:
+        """Without `as_of`: the end of the fitted data."""
+        clock = self.clock
+        end = self._range[1] if self._range else -np.inf
+        if clock is None:
+            return end
+        cutoff = clock.ending.cutoff
+        if cutoff is not None and end >= cutoff:
+            raise SeqpressError(
+                f"The model was fitted on the events before {self.reading.show(cutoff)}, and the "
+                f"input goes on to {self.reading.show(end)}.\n"
+                'Pass as_of (--as-of): the same cut-off, a newer one, or "latest".'
+            )
+        if self._end_matters(lookback) and end > clock.end + clock.ending.tolerance:
+            raise self._later_events(clock)
+        is_early = -np.inf < end < clock.end - EARLY * (clock.end - clock.start)
+        if self.reading.calendar and is_early:
+            self.table.log(
+                f"{self._ends(clock)} Ages count from the latter; pass as_of to change that."
+            )
+        return clock.end
+
+    def _ends(self, clock: Clock) -> str:
+        assert self._range
+        return (
+            f"The input ends at {self.reading.show(self._range[1])}, "
+            f"and the fitted data ended at {self.reading.show(clock.end)}."
         )
-    name = "as_of" if "as_of" in others else others[0]
-    rows = table.collect([id, name])
-    times = typed_times(rows[name], rows[ROW], table)
-    ids, moments = check_ids(rows[id], rows[ROW], table), reading.read(times)
-    order = sort_order(ids, moments)
-    return pl.DataFrame([ids, times if table.separator else rows[name]])[order], moments[order]
+
+    def _later_events(self, clock: Clock) -> SeqpressError:
+        advice = 'Pass as_of (--as-of): the moment that ages count from, or "latest".'
+        return SeqpressError(f"{self._ends(clock)}\n{advice}")
+
+    def _moments(self, as_of: pl.Series) -> np.ndarray:
+        reading = replace(self.reading, zone=self._zone_of(as_of), unit_is_given=False)
+        moments = reading.read(as_of)
+        if self._range:
+            check_scale(as_of, moments, self.typed, self._range, self.reading, self.clock)
+        return moments
+
+    def _zone_of(self, as_of: pl.Series) -> str | None:
+        """The zone of a cut-off that states none: the model's region, or else the input's zone."""
+        fitted = self.reading.zone
+        own = getattr(self.typed.dtype, "time_zone", None)
+        if is_region(fitted) or own is None or not lacks_zone(as_of):
+            return fitted
+        if own != UTC:
+            return own
+        if not self.written.dtype.is_temporal() and written_offsets(self.written).n_unique() > 1:
+            raise SeqpressError(
+                f'The times in "{self.typed.name}" have the offsets of several zones, so as_of '
+                f"{as_of[0]} could mean any of them.\n"
+                'Write as_of (--as-of) with its zone, such as "2024-06-01T00:00+08:00".'
+            )
+        return fitted
+
+    def _read_table(self, table: Table, id: str | None) -> tuple[pl.DataFrame, np.ndarray]:
+        others = [x for x in table.schema if x not in (id, ROW, *table.incidental)]
+        if id is None or (AS_OF not in others and len(others) != 1):
+            raise SeqpressError(
+                f'An as_of table needs the id column and "as_of"; it has {listing(table.schema)}.'
+            )
+        name = AS_OF if AS_OF in others else others[0]
+        rows = table.collect([id, name])
+        times = typed_times(rows[name], rows[ROW], table)
+        ids = check_ids(rows[id], rows[ROW], table)
+        moments = self._moments(times)
+        order = sort_order(ids, moments)
+        return pl.DataFrame([ids, times if table.separator else rows[name]])[order], moments[order]
 
 
-def _check_end(end: float, clock: Clock, log: Log) -> None:
-    show, slack = clock.reading.show, DRIFT * (clock.end - clock.start)
-    ends = f"The input ends at {show(end)}, and the fitted data ended at {show(clock.end)}."
-    if end > clock.end + slack:
-        raise SeqpressError(
-            f'{ends}\nPass as_of (--as-of): the moment that ages count from, or "latest".'
-        )
-    if end < clock.end - slack:
-        log(f"{ends} Ages count from the latter; pass as_of to change that.")
-
-
-def resolve(
-    times: np.ndarray, as_of: Any, lookback: float | None, id: str | None, reading: TimeReading,
-    clock: Clock | None, events: Table, end: pl.Series | None,
-) -> Cutoff:  # fmt: skip
-    """`clock` is the fitted model's; there is none while fitting. `end` is `Request.end`."""
-    if table := as_of_table(as_of, events, id):
-        keys, moments = _read_table(table, id, reading)
-        return Cutoff(times < moments.max(initial=-np.inf), moments, keys)
-    keep, lasts = np.ones(len(times), bool), times if end is None else reading.read(end)
-    if as_of is not None and not (isinstance(as_of, str) and as_of == "latest"):
-        moment = reading.moment(as_of)
-        keep = times < moment
-    elif len(lasts) == 0:
-        moment = 0.0
-    elif as_of is None and clock is not None:
-        moment = clock.end
-        if reading.calendar:
-            _check_end(lasts.max(), clock, events.log)
-    else:
-        moment = lasts.max()
-        if as_of is not None:
-            events.log(f'as_of "latest" is {reading.show(moment)}.')
-    if lookback is not None:
-        keep &= times >= moment - lookback
-    return Cutoff(keep, np.array([moment]))
+def lacks_zone(times: pl.Series) -> bool:
+    if times.dtype.is_numeric():
+        return guess_unit(times) == "date"
+    return len(times) > 0 and getattr(times.dtype, "time_zone", None) is None

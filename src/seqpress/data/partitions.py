@@ -29,6 +29,10 @@ def _count_by_id(table: Table, id: str) -> pl.DataFrame:
     return table.stream([id]).group_by(by_name(id).alias("id")).len().collect(engine="streaming")
 
 
+def _first_and_last(times: pl.Series) -> pl.Series:
+    return pl.concat([times.bottom_k(1), times.top_k(1)])
+
+
 def census(request: Request, selector: Selector) -> pl.DataFrame:
     """Each history's keys, its number of events after the cut-off, and whether it has a label."""
     found = replace(selector, fields=[], log=silent)(request)
@@ -77,8 +81,8 @@ class Partitions:
         )
         with writing_to(self._folder.path):
             keyed.sink_ipc(files, compression="lz4", record_batch_size=2**14)
-        if roles.time and not roles.window and not self.moments and request.end is None:
-            self.request = request._replace(end=self._last(roles.time[0]))
+        if roles.time and not roles.window and request.extent is None:
+            self.request = request._replace(extent=self._extent(roles.time[0]))
 
     @classmethod
     def of(cls, request: Request, selector: Selector) -> Self | None:
@@ -105,7 +109,7 @@ class Partitions:
 
     def _integers_left(self, selector: Selector) -> pl.Series | None:
         """The ids, if the cut-off leaves integers alone among them, which sort another way."""
-        if self.ids.dtype != pl.String or self.request.end is None:
+        if self.ids.dtype != pl.String or self.request.extent is None or self.moments:
             return None
         left = []
         for request in self:
@@ -123,10 +127,18 @@ class Partitions:
             return pl.LazyFrame(schema=self._rows.collect_schema())
         return pl.scan_ipc(files, glob=False, hive_partitioning=False).drop(PART, strict=False)
 
-    def _last(self, time: str) -> pl.Series:
-        parts = (self._scan(part).select(by_name(time, ROW)).collect() for part in range(len(self)))
-        lasts = [typed_times(x[time], x[ROW], self.table).top_k(1) for x in parts if len(x)]
-        return pl.concat([x.to_frame() for x in lasts], how="vertical_relaxed").to_series().top_k(1)
+    def _extent(self, time: str) -> pl.Series:
+        """The first and the last time. Each part of a text file may come in a zone of its own."""
+        zoned = pl.selectors.datetime(time_zone="*")
+        extremes = []
+        for part in range(len(self)):
+            rows = self._scan(part).select(by_name(time, ROW)).collect()
+            if len(rows):
+                own = _first_and_last(typed_times(rows[time], rows[ROW], self.table))
+                extremes.append(own.to_frame().with_columns(zoned.dt.convert_time_zone("UTC")))
+        if not extremes:
+            return pl.Series(time, [])
+        return _first_and_last(pl.concat(extremes, how="vertical_relaxed").to_series())
 
     def _request(self, rows: pl.LazyFrame, entities: np.ndarray) -> Request:
         """Columns that were not kept come back empty, since the roles may name them."""

@@ -73,6 +73,4 @@ class Request(NamedTuple):
     as_of: Any = None
     lookback: Any = None
     lengths: Any = None
-    end: Any = (
-        None  # where `data` is a part of the input: the whole's last time, as a column of one
-    )
+    extent: Any = None  # where `data` is a part of the input: the whole's first and last time

@@ -12,6 +12,7 @@ from seqpress.data.clock import Clock
 from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories
+from seqpress.data.later_events import FittedEnd
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import Scaler
 from seqpress.data.selection import NO_ID, Selection
@@ -108,8 +109,15 @@ class Schema:
             times = histories.times[ranges(histories.starts, histories.lengths)]
             offsets, calendar = offsets_of(histories.lengths), found.reading.calendar
             measures = clocks.measure(times, offsets, histories.moments, calendar)
-            end, regular = histories.moments.max(), clocks.is_regular(measures["gap"])
-            clock = Clock.fit(found.reading, measures, times.min(), end, found.lookback)
+            regular = clocks.is_regular(measures["gap"])
+            clock = Clock(
+                reading=found.reading,
+                start=times.min(),
+                end=histories.moments.max(),
+                lookback=found.lookback,
+                scalers={name: Scaler.fit(x, linear=False) for name, x in measures.items()},
+                ending=FittedEnd.fit(histories, found.is_cut),
+            )
         if not (categories or numbers or clock):
             raise SeqpressError("There is nothing to learn from: no field, and no time column.")
         if kind == "series" and not numbers:
@@ -128,7 +136,9 @@ class Schema:
         moments, clock = found.histories.moments, self.clock
         if clock is None or moments is None:
             return self
-        return replace(self, clock=replace(clock, end=moments.max(), lookback=found.lookback))
+        ending = FittedEnd.fit(found.histories, found.is_cut)
+        clock = replace(clock, end=moments.max(), lookback=found.lookback, ending=ending)
+        return replace(self, clock=clock)
 
     @property
     def layout(self) -> Layout:
@@ -184,9 +194,12 @@ class Schema:
         ]
         if clock:
             scalers = {name: Scaler(**scaler) for name, scaler in clock["scalers"].items()}
-            clock = Clock(
-                **clock | {"reading": TimeReading(**clock["reading"]), "scalers": scalers}
-            )
+            parts = {
+                "reading": TimeReading(**clock["reading"]),
+                "scalers": scalers,
+                "ending": FittedEnd(**clock["ending"]),
+            }
+            clock = Clock(**clock | parts)
         fields = Fields(fields["order"], categories, numbers)
         state = state | {"roles": Roles(**state["roles"]), "fields": fields, "clock": clock}
         return cls(**state)

@@ -31,6 +31,7 @@ class Selection(NamedTuple):
     roles: Roles  # with what the input itself has settled
     reading: TimeReading | None = None
     lookback: float | None = None
+    is_cut: bool = False  # by an `as_of` other than "latest"
 
     @property
     def keys(self) -> pl.DataFrame | None:
@@ -164,7 +165,8 @@ class Selector:
         form = "lists" if in_lists and not roles.id else "table"
         if roles.time:
             histories, reading, lookback = self._timed(rows, everyone, request, table)
-            return Selection(histories, fields, form, table, roles, reading, lookback)
+            is_cut = cutoffs.cuts(request.as_of)
+            return Selection(histories, fields, form, table, roles, reading, lookback, is_cut)
         histories = group(rows, check_ids(rows[roles.id or NO_ID], rows[ROW], table), [], None)
         histories = histories if everyone is None else including(histories, everyone)
         return Selection(histories, fields, form, table, roles)
@@ -174,15 +176,24 @@ class Selector:
     ) -> tuple[Histories, TimeReading, float | None]:
         """Nothing but the time column is looked at before the cut-off is applied."""
         roles, clock, id = self.roles, self.clock, self.roles.id or NO_ID
-        rows = rows.with_columns(typed_times(rows[roles.time[0]], rows[ROW], table))
-        reading = clock.reading if clock else TimeReading.fit(rows[roles.time[0]], roles.time_unit)
-        times, lookback = reading.read(rows[roles.time[0]]), clock.lookback if clock else None
+        written = rows[roles.time[0]]
+        typed = typed_times(written, rows[ROW], table)
+        rows = rows.with_columns(typed)
+        reading = clock.reading if clock else TimeReading.fit(typed, roles.time_unit)
+        lookback = clock.lookback if clock else None
         if request.lookback is not None:
             lookback = reading.duration(request.lookback)
-        as_of, no_ages = request.as_of, None if roles.window else clock
-        cutoff = cutoffs.resolve(
-            times, as_of, lookback, roles.id, reading, no_ages, table, request.end
+        timeline = cutoffs.Timeline(
+            table=table,
+            written=written,
+            typed=typed,
+            reading=reading,
+            clock=None if roles.window else clock,  # each window has an end of its own
+            extent=request.extent,
         )
+        as_of = request.as_of
+        times = timeline.times
+        cutoff = timeline.resolve(as_of, lookback, roles.id)
         before = None
         if not cutoff.keep.all():
             before, rows, times = rows[id].n_unique(), rows.filter(cutoff.keep), times[cutoff.keep]
@@ -192,6 +203,8 @@ class Selector:
             *(_sortable(rows[name], rows[ROW], table) for name in roles.time[1:]),
         ]
         histories = group(rows, check_ids(rows[id], rows[ROW], table), order, times)
+        if as_of is None:
+            timeline.check_entities(histories, lookback)
         if cutoff.keys is not None:
             histories = at_moments(histories, cutoff.keys, cutoff.moments, lookback)
             if empty := np.count_nonzero(histories.lengths == 0):

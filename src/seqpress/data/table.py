@@ -42,6 +42,19 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
+def respellings(names: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+    """From each name to the wanted one that differs from it in letter case or spacing alone."""
+    present = set(names)
+    wanted = set(wanted)
+    if wanted <= present:
+        return {}
+    spare: dict[str, list[str]] = {}
+    for name in present - wanted:
+        spare.setdefault(plain_name(name), []).append(name)
+    matches = {name: spare.get(plain_name(name), []) for name in sorted(wanted - present)}
+    return {found[0]: name for name, found in matches.items() if len(found) == 1}
+
+
 @dataclass(frozen=True)
 class Table:
     frame: pl.LazyFrame = field(default_factory=pl.LazyFrame)
@@ -67,14 +80,8 @@ class Table:
 
     def aligned(self, wanted: Iterable[str]) -> Self:
         """With the user's spelling for names that differ in letter case or spacing alone."""
-        names, wanted = self.schema.names(), set(wanted)
-        if wanted <= set(names):
+        if not (renames := respellings(self.schema.names(), wanted)):
             return self
-        spare: dict[str, list[str]] = {}
-        for name in set(names) - wanted:
-            spare.setdefault(plain_name(name), []).append(name)
-        matches = {name: spare.get(plain_name(name), []) for name in sorted(wanted - set(names))}
-        renames = {found[0]: name for name, found in matches.items() if len(found) == 1}
         partitions = [renames.get(name, name) for name in self.partitions]
         return replace(self, frame=self.frame.rename(renames), partitions=partitions)
 

@@ -12,12 +12,11 @@ import polars as pl
 
 from seqpress.data.numbers import as_numbers
 from seqpress.data.table import Table
+from seqpress.data.time_units import PER_SECOND, guess_unit, unpack_dates
+from seqpress.data.zones import in_written_zone
 from seqpress.errors import SeqpressError
 
 SECOND = 1_000_000
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-UNITS = (*PER_SECOND, "date", "step")
-PLAUSIBLE = 631_152_000, 4_102_444_800  # Unix seconds from 1990 to 2100
 DURATIONS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 ZONED = r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
 FOUR_DIGIT_YEAR = r"^\d{4}-|^(\d\d?|[A-Za-z]+)[- ](\d\d?|[A-Za-z]+),?[- ]\d{4}"
@@ -87,6 +86,8 @@ def _from_text(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
                 "Pass --day-first or --month-first.",
             )
         parsed = parsed.fill_null(readings[0])
+    if zoned.any():
+        parsed = in_written_zone(parsed, plain)
     times = text.replace_strict(spellings, parsed, return_dtype=parsed.dtype)
     advice = "Write times as 2024-01-31, as 2024-01-31 18:30:00, or as numbers."
     table.refuse(times.is_null(), text, rows, "is not a time", advice)
@@ -112,21 +113,6 @@ def typed_times(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     return column
 
 
-def _as_dates(column: pl.Series) -> pl.Series:
-    return column.cast(pl.Int64).cast(pl.String).str.to_datetime("%Y%m%d", strict=False)
-
-
-def _guess_unit(column: pl.Series) -> str:
-    values = column.cast(pl.Float64).to_numpy()
-    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-    for unit, per_second in PER_SECOND.items():
-        if PLAUSIBLE[0] <= low / per_second <= high / per_second < PLAUSIBLE[1]:
-            return unit
-    if 1900_01_01 <= low <= high < 2100_01_01 and not _as_dates(column).has_nulls():
-        return "date"
-    return "step"
-
-
 @dataclass(frozen=True)
 class TimeReading:
     """How a model understands time; fixed at fit, and applied to any later spelling."""
@@ -134,6 +120,7 @@ class TimeReading:
     calendar: bool
     zone: str | None
     unit: str | None  # how the fitted column's numbers were read; None if it held dates
+    unit_is_given: bool = False  # by the user, against what the numbers suggest
 
     @classmethod
     def fit(cls, column: pl.Series, unit: str | None) -> Self:
@@ -141,8 +128,9 @@ class TimeReading:
             if unit is not None:
                 raise SeqpressError(f'time_unit is for numbers, and "{column.name}" holds dates.')
             return cls(True, column.dtype.time_zone, None)
-        unit = unit or _guess_unit(column)
-        return cls(unit != "step", None, unit)
+        guess = guess_unit(column)
+        unit = unit or guess
+        return cls(calendar=unit != "step", zone=None, unit=unit, unit_is_given=unit != guess)
 
     def read(self, column: pl.Series) -> np.ndarray:
         """Float64, which holds every microsecond until the year 2255."""
@@ -153,7 +141,8 @@ class TimeReading:
         elif not self.calendar:
             raise SeqpressError(
                 f'"{column.name}" holds dates, but the model\'s time is a plain number. '
-                "Give numbers, or fit with time_unit (--time-unit) if its time counts from 1970."
+                "Give a number that counts as the time column does, or convert that column to "
+                "dates. For Unix time, fit with time_unit (--time-unit)."
             )
         if self.zone and getattr(column.dtype, "time_zone", None) is None:
             column = column.dt.replace_time_zone(
@@ -166,10 +155,11 @@ class TimeReading:
         return column.dt.epoch("us").cast(pl.Float64).to_numpy()
 
     def _from_numbers(self, column: pl.Series) -> pl.Series:
-        unit = _guess_unit(column)
-        if unit == "step" and self.unit:
+        unit = guess_unit(column)
+        could_be_seconds = unit == "date" and self.unit == "s" and 10**9 < column[0] < 10**10
+        if self.unit and (unit == "step" or self.unit_is_given or could_be_seconds):
             unit = self.unit
-        if unit == "date" and not (dates := _as_dates(column)).has_nulls():
+        if unit == "date" and not (dates := unpack_dates(column)).has_nulls():
             return dates
         if unit not in PER_SECOND:
             raise SeqpressError(f'"{column.name}" holds plain numbers, but the model needs dates.')
@@ -179,20 +169,19 @@ class TimeReading:
             column = (column.cast(pl.Float64) * (SECOND // PER_SECOND[unit])).round()
         return column.cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
 
-    def moment(self, value: Any) -> float:
-        """Read an `as_of`."""
+    def typed_moment(self, value: Any) -> pl.Series:
+        """An `as_of`, as a column of one time."""
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         elif isinstance(value, dt.datetime) and value.tzinfo:
             value = value.astimezone(dt.UTC)
         try:
-            column = typed_times(pl.Series("as_of", [value]), pl.Series([1]), Table())
+            return typed_times(pl.Series("as_of", [value]), pl.Series([1]), Table())
         except (SeqpressError, TypeError) as error:
             expected = "a date such as 2024-06-01" if self.calendar else "a number"
             raise SeqpressError(
                 f'as_of must be {expected}, "latest" or a table of ids and moments; got {value!r}.'
             ) from error
-        return float(self.read(column)[0])
 
     def duration(self, value: Any) -> float:
         """Read a `lookback`."""
@@ -209,11 +198,12 @@ class TimeReading:
         return instants.dt.convert_time_zone(self.zone) if self.zone else instants
 
     def show(self, moment: float) -> str:
-        return str(self.datetimes(np.array([moment]))[0]) if self.calendar else f"{moment:g}"
+        return str(self.datetimes(np.array([moment]))[0]) if self.calendar else f"{moment:.15g}"
 
     def __str__(self) -> str:
         if not self.calendar:
             return "a step number or an offset"
         if self.unit is None:
             return f"calendar time in {self.zone}" if self.zone else "calendar time"
-        return "calendar time, as " + ("YYYYMMDD" if self.unit == "date" else f"Unix {self.unit}")
+        spelling = "packed digits" if self.unit == "date" else f"Unix {self.unit}"
+        return f"calendar time, as {spelling}"

@@ -8,6 +8,26 @@ from torch import Tensor
 
 from seqpress.model.sequence import SequenceModel
 
+QUARTER_HOUR = 900 * 10**6  # microseconds
+NEWEST_PERCENT = -2.33  # as a normal score
+
+
+def _ending(clock: dict[str, Any]) -> dict[str, Any]:
+    """How the fitted data ended, as far as the quantiles of its events' ages tell."""
+    calendar = clock["reading"]["calendar"]
+    scaler = clock["scalers"]["age" if calendar else "time"]
+    ages = scaler["knots"][0] if calendar else clock["end"] - scaler["knots"][0]
+    normal_scores = scaler["levels"][0] * (1 if calendar else -1)
+    ending = {"cutoff": None, "tolerance": 0.0, "entities": None, "latest": np.zeros(0)}
+    if ages.min() > 0:
+        # The fit had an as_of, or else its sample lacked the last event. Only a round time tells
+        # that it was the former, which excludes an event at that very moment too.
+        end = clock["end"]
+        is_round = calendar and end % QUARTER_HOUR == 0
+        return ending | {"cutoff": end if is_round else np.nextafter(end, np.inf)}
+    older = ages[(normal_scores > NEWEST_PERCENT) & (ages > 0)]
+    return ending | {"tolerance": older.min() if len(older) else 0.0}
+
 
 def upgrade_state(content: dict[str, Any]) -> None:
     if content["format"] >= 3 or content["estimator"] != "SequenceAutoencoder":
@@ -17,6 +37,8 @@ def upgrade_state(content: dict[str, Any]) -> None:
         state["labelled"] = np.zeros(0)
     # Every field had statistics for one category at least, whatever that cost.
     state["architecture"]["grouping_fields"] = len(state["schema"]["fields"]["categories"])
+    if clock := state["schema"]["clock"]:
+        clock["ending"] = _ending(clock)
 
 
 def upgrade_weights(content: dict[str, Any], network: Any, weights: dict[str, Tensor]) -> None:

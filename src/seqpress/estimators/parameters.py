@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqpress.data.times import UNITS
+from seqpress.data.time_units import UNITS
 from seqpress.errors import SeqpressError, listing
 from seqpress.model.dense import ACTIVATIONS
 

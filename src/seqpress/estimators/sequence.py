@@ -257,7 +257,10 @@ class SequenceAutoencoder(Autoencoder):
         self._log(schema.describe())
         held_out = None
         if validation is not None:
-            held_out = self._selector(schema)(Request(validation, request.as_of))
+            as_of = request.as_of
+            if as_of is None and self.time and not self.window:
+                as_of = "latest"  # it may well come from a later period
+            held_out = self._selector(schema)(Request(validation, as_of))
         self._learn(schema, sample, labels, held_out, warm, self.network_.shape if warm else None)
         return source
 
