@@ -38,7 +38,7 @@ def test_every_kind_of_table(model, events, tmp_path):
         events.to_arrow(),
         events.to_dict(),
         events.select(*reversed(events.columns), extra=1),
-        events.cast({"item": pl.Categorical, "user": pl.Float64, "amount": pl.Decimal(10, 2)}),
+        events.cast({"item": pl.Categorical, "amount": pl.Decimal(10, 2)}),
         tmp_path / "events [1].csv",
         tmp_path / "parts",
         str(tmp_path / "parts" / "*.parquet"),
@@ -58,24 +58,6 @@ def test_pandas_gives_pandas(model, events):
             model.anomaly_score(frame),
         ):
             assert isinstance(result, pd.DataFrame)
-
-
-@pytest.mark.parametrize(
-    ("ids", "expected"),
-    [
-        (["10", "9"], [9, 10]),
-        (["007", "7"], ["007", "7"]),
-        (
-            ["1234567890123456789", "1234567890123456788"],
-            [1234567890123456788, 1234567890123456789],
-        ),
-        (["99999999999999999999", "1"], ["1", "99999999999999999999"]),
-        (["b", "NA"], ["NA", "b"]),
-    ],
-)
-def test_ids_are_integers_only_if_they_round_trip(model, events, ids, expected, tmp_path):
-    events.head(2).with_columns(user=pl.Series(ids)).write_csv(tmp_path / "e.csv")
-    assert model.transform(tmp_path / "e.csv")["user"].to_list() == expected
 
 
 def test_one_item_per_entity():

@@ -53,9 +53,10 @@ def test_a_name_is_never_a_pattern(events, tmp_path, names):
     assert_same(model.fit_transform(folder), model.transform(events))
 
 
-def test_ids_are_typed_and_sorted_as_a_whole(model, events, tmp_path):
+def test_ids_are_typed_and_sorted_as_a_whole(events, tmp_path):
     events = events.with_columns(pl.col("user").cast(pl.String).replace("7", "x7"))
-    assert_same(model.transform(scattered(events, tmp_path, "csv")), model.transform(events))
+    model = quick("user", "at")
+    assert_same(model.fit_transform(scattered(events, tmp_path, "csv")), model.transform(events))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,11 @@ def test_ids_are_typed_and_sorted_as_a_whole(model, events, tmp_path):
 def test_an_id_that_is_cut_off_does_not_type_the_others(model, events, tmp_path, moment, cut):
     stray = events.head(1).with_columns(user=pl.lit("guest"), at=moment)
     log = pl.concat([events.cast({"user": pl.String}), stray])
-    assert_same(model.transform(scattered(log, tmp_path), **cut), model.transform(events, **cut))
+    folder = scattered(log, tmp_path, "csv")
+    assert_same(model.transform(folder, **cut), model.transform(events, **cut))
+    if cut["as_of"] != "2023-01-01":
+        fresh = quick("user", "at", max_steps=0)
+        assert_same(fresh.fit_transform(folder, **cut), fresh.fit_transform(events, **cut))
 
 
 @pytest.mark.parametrize(

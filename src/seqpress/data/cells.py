@@ -1,4 +1,4 @@
-"""What a column's cells mean: as ids, or as the names of categories."""
+"""One spelling for each value of a column, whatever its type."""
 
 import numpy as np
 import polars as pl
@@ -19,15 +19,6 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_decimal():
         return column.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     return column.cast(pl.String)
-
-
-def as_ids(column: pl.Series) -> pl.Series:
-    """Integers if every id round-trips as one; otherwise the ids as they are spelled."""
-    if column.dtype.is_integer() or column.dtype.is_temporal():
-        return column
-    text = as_text(column)
-    integers = text.cast(pl.Int64, strict=False)
-    return integers if integers.cast(pl.String).eq_missing(text).all() else text
 
 
 def stable_hash(ids: pl.Series) -> np.ndarray:

@@ -10,7 +10,8 @@ import polars as pl
 from seqpress.data.clock import Clock
 from seqpress.data.cutoff_scale import check_scale
 from seqpress.data.files import FORMATS, suffix
-from seqpress.data.histories import Histories, check_ids, sort_order
+from seqpress.data.histories import Histories, sort_order
+from seqpress.data.ids import ids_like
 from seqpress.data.readers import open_table
 from seqpress.data.table import ROW, Table
 from seqpress.data.time_units import guess_unit
@@ -24,8 +25,18 @@ AS_OF = "as_of"
 
 class Cutoff(NamedTuple):
     keep: np.ndarray  # per row
-    moments: np.ndarray  # one for all, or one per row of `keys`
-    keys: pl.DataFrame | None = None  # an as_of table's ids and moments, sorted by both
+    moments: np.ndarray  # one for all, or one per row of an as_of table
+    table: Table | None = None
+    rows: pl.DataFrame | None = None  # the table's row numbers, ids and moments
+
+    def keyed(self, known: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
+        """An as_of table's keys and moments, sorted by both. `known` holds the events' ids."""
+        assert self.table
+        assert self.rows is not None
+        numbers, ids, times = self.rows
+        ids = ids_like(known, ids, numbers, self.table)
+        order = sort_order(ids, self.moments)
+        return pl.DataFrame([ids, times])[order], self.moments[order]
 
 
 def is_latest(as_of: Any) -> bool:
@@ -68,8 +79,8 @@ class Timeline:
     def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
         times = self.times
         if table := as_of_table(as_of, self.table, id):
-            keys, moments = self._read_table(table, id)
-            return Cutoff(times < moments.max(initial=-np.inf), moments, keys)
+            rows, moments = self._read_table(table, id)
+            return Cutoff(times < moments.max(initial=-np.inf), moments, table, rows)
         if cuts(as_of):
             moment = self._moments(self.reading.typed_moment(as_of))[0]
             keep = times < moment
@@ -162,10 +173,7 @@ class Timeline:
         name = AS_OF if AS_OF in others else others[0]
         rows = table.collect([id, name])
         times = typed_times(rows[name], rows[ROW], table)
-        ids = check_ids(rows[id], rows[ROW], table)
-        moments = self._moments(times)
-        order = sort_order(ids, moments)
-        return pl.DataFrame([ids, times if table.separator else rows[name]])[order], moments[order]
+        return rows.with_columns(times) if table.separator else rows, self._moments(times)
 
 
 def lacks_zone(times: pl.Series) -> bool:

@@ -7,24 +7,18 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from seqpress.data.table import Dialect, Log
+from seqpress.data.table import Dialect, Log, Table
 from seqpress.errors import listing
 
 LINE_LIMIT, COLUMN_LIMIT = 2**26, 100_000
 EXAMINED_LINES, EXAMINED_CHARACTERS = 50, 2**20
 QUOTED = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"')
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|na|", re.IGNORECASE)
-
-
-class Delimited(NamedTuple):
-    frame: pl.LazyFrame
-    separator: str
-    headless: bool
 
 
 def open_text(
@@ -112,7 +106,7 @@ def _named(frame: pl.LazyFrame) -> pl.LazyFrame:
     return frame.rename(dict(zip(given, names, strict=True)))
 
 
-def scan(source: Path | bytes, dialect: Dialect, log: Log) -> Delimited:
+def scan(source: Path | bytes, dialect: Dialect, log: Log) -> Table:
     source = as_utf8(source, dialect.encoding)
     head = _first_lines(source)
     end = "\r" if "\n" not in head and "\r" in head else "\n"
@@ -131,8 +125,7 @@ def scan(source: Path | bytes, dialect: Dialect, log: Log) -> Delimited:
         pl.scan_csv, source, separator=separator, eol_char=end, skip_lines=skip, glob=False
     )
     if not headless:
-        return Delimited(_named(read(infer_schema=False)), separator, False)
+        return Table(_named(read(infer_schema=False)), separator=separator)
     schema = {str(i + 1): pl.String for i in range(width)}
-    return Delimited(
-        read(has_header=False, schema=schema, missing_columns="insert"), separator, True
-    )
+    frame = read(has_header=False, schema=schema, missing_columns="insert")
+    return Table(frame, separator=separator, headless=True)

@@ -4,6 +4,7 @@ import glob
 import os
 import sys
 import zlib
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -112,9 +113,9 @@ def _json_lines(source: Path | bytes, encoding: str | None) -> pl.LazyFrame:
         ) from error
 
 
-def _scan(file: Path, dialect: Dialect, log: Log) -> tuple[pl.LazyFrame, str | None, bool]:
-    """The table; for text, also its separator and whether it lacks a header."""
-    source, kind = _source(file), FORMATS.get(suffix(file))
+def _scan(file: Path, dialect: Dialect, log: Log) -> Table:
+    source = _source(file)
+    kind = FORMATS.get(suffix(file))
     if kind is None:
         with delimited.open_text(source, None) as stream:
             start = bytes(stream.buffer.read(8))
@@ -124,10 +125,10 @@ def _scan(file: Path, dialect: Dialect, log: Log) -> tuple[pl.LazyFrame, str | N
     if kind == "text":
         return delimited.scan(source, dialect, log)
     if kind == "json":  # one stray word makes strings of a column, so they are examined as text
-        return _json_lines(source, dialect.encoding), ",", False
+        return Table(_json_lines(source, dialect.encoding), separator=",", is_json=True)
     frame = scan_parquet(source) if kind == "parquet" else scan_arrow(source)
     frame.collect_schema()
-    return frame, None, False
+    return Table(frame)
 
 
 def _partitions(file: Path, source: Path) -> dict[str, str | None]:
@@ -138,34 +139,53 @@ def _partitions(file: Path, source: Path) -> dict[str, str | None]:
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
+def _whole_floats_as_integers(frames: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
+    """Where files disagree on a type. A common float type would round the others' large ids."""
+    types: dict[str, set[bool]] = {}
+    for frame in frames:
+        for name, dtype in frame.collect_schema().items():
+            types.setdefault(name, set()).add(dtype.is_float())
+    mixed = [name for name, are_floats in types.items() if len(are_floats) > 1]
+    if not mixed:
+        return frames
+    floats = pl.selectors.by_name(mixed, require_all=False) & pl.selectors.float()
+    values = floats.fill_nan(None)
+    are_exact = ((values % 1 == 0) & (values.abs() < 2.0**53)).all()
+    verdicts = pl.concat(pl.collect_all(x.select(are_exact) for x in frames), how="diagonal")
+    exact = floats & pl.selectors.by_name([x.name for x in verdicts if x.all()], require_all=False)
+    return [frame.with_columns(exact.fill_nan(None).cast(pl.Int64)) for frame in frames]
+
+
+def _open_file(file: Path, source: Path, dialect: Dialect, log: Log) -> Table:
+    """With the `key=value` folders on the way from `source` as further columns."""
+    name = "the standard input" if str(file) == STANDARD_INPUT else str(file)
+    try:
+        table = _scan(file, dialect, log)
+    except FAILURES as error:
+        raise unreadable(file, error) from error
+    folders = {key: x for key, x in _partitions(file, source).items() if key not in table.schema}
+    columns = [pl.lit(value, pl.String).alias(key) for key, value in folders.items()]
+    frame = table.frame.with_columns(columns)
+    return replace(table, frame=frame, name=name, partitions=list(folders))
+
+
 def open_files(sources: list[Any], dialect: Dialect, log: Log) -> Table:
     remove_abandoned_folders()
     found = {file: Path(source).expanduser() for source in sources for file in find_files(source)}
-    frames: dict[str, pl.LazyFrame] = {}
-    for file, source in found.items():
-        try:
-            frame, separator, headless = _scan(file, dialect, log)
-        except FAILURES as error:
-            raise unreadable(file, error) from error
-        own = frame.collect_schema().names()
-        folders = {key: x for key, x in _partitions(file, source).items() if key not in own}
-        frame = frame.with_columns(pl.lit(x, pl.String).alias(key) for key, x in folders.items())
-        if not frames:
-            first, names, layout, partitions = (
-                file,
-                [*own, *folders],
-                (separator, headless),
-                list(folders),
-            )
-        if (separator, headless) != layout:
-            raise SeqpressError(f"{first} and {file} differ in format, separator or header.")
-        if not headless and (differing := set(names) ^ {*own, *folders}):
-            raise SeqpressError(f"Only one of {first} and {file} has {listing(sorted(differing))}.")
-        frames["the standard input" if str(file) == STANDARD_INPUT else str(file)] = frame
-    name = next(iter(frames)) if len(frames) == 1 else ", ".join(map(str, sources))
-    whole = pl.concat(frames.values(), how="diagonal_relaxed")
+    tables = [_open_file(file, source, dialect, log) for file, source in found.items()]
+    first = tables[0]
+    for table in tables[1:]:
+        pair = f"{first.name} and {table.name}"
+        if (table.separator, table.headless) != (first.separator, first.headless):
+            raise SeqpressError(f"{pair} differ in format, separator or header.")
+        if not first.headless and (differing := set(first.schema) ^ set(table.schema)):
+            raise SeqpressError(f"Only one of {pair} has {listing(sorted(differing))}.")
+    name = first.name if len(tables) == 1 else ", ".join(map(str, sources))
     try:
+        frames = _whole_floats_as_integers([table.frame for table in tables])
+        whole = pl.concat(frames, how="diagonal_relaxed")
         whole.collect_schema()
     except pl.exceptions.PolarsError as error:
         raise unreadable(name, error) from error
-    return Table(whole, name, dialect, *layout, frames, partitions, log)
+    files = {table.name: table.frame for table in tables}
+    return replace(first, frame=whole, name=name, dialect=dialect, files=files, log=log)

@@ -8,7 +8,7 @@ import polars as pl
 
 from seqpress.data.columns import Sorting, describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, encode_categories
-from seqpress.data.histories import check_ids
+from seqpress.data.ids import check_ids, id_type_of
 from seqpress.data.numbers import as_numbers
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import HUGE
@@ -101,19 +101,24 @@ class Columns:
     scale: str
     is_table: bool
     notes: dict[str, str]
+    id_type: str | None = None
 
     @classmethod
     def fit(
         cls, rows: Rows, sorting: Sorting, order: list[str], scale: str, is_table: bool
     ) -> Self:
         categories = [Category.fit(column, VOCABULARY) for column in rows.others]
+        centre, unit, scale = _scales(rows.numbers, scale)
         return cls(
-            order,
-            categories,
-            sorting.numbers,
-            *_scales(rows.numbers, scale),
-            is_table,
-            sorting.notes,
+            order=order,
+            categories=categories,
+            numbers=sorting.numbers,
+            centre=centre,
+            unit=unit,
+            scale=scale,
+            is_table=is_table,
+            notes=sorting.notes,
+            id_type=None if rows.ids is None else id_type_of(rows.ids),
         )
 
     def encode(self, rows: Rows, log: Log) -> tuple[np.ndarray, np.ndarray]:

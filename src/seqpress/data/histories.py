@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from seqpress.data.cells import as_ids, as_text
-from seqpress.data.table import Table
+from seqpress.data.ids import places_among
 from seqpress.ragged import offsets_of, ranges
 
 
@@ -86,21 +85,6 @@ def group(
     return Histories(
         keys["0"].alias(ids.name).to_frame()[starts], rows, starts, lengths, times, tied
     )
-
-
-def check_ids(ids: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
-    ids = as_ids(ids)
-    table.refuse(ids.is_null(), ids, rows, "is empty", "Give those rows an id, or remove them.")
-    return ids
-
-
-def places_among(known: pl.Series, ids: pl.Series) -> np.ndarray:
-    """Where each id is among the distinct `known` ones, or -1."""
-    if known.dtype != ids.dtype:
-        known, ids = as_text(known), as_text(ids)
-    return ids.replace_strict(
-        known, np.arange(len(known)), default=-1, return_dtype=pl.Int64
-    ).to_numpy()
 
 
 def including(whole: Histories, ids: pl.Series) -> Histories:

@@ -1,12 +1,14 @@
 """Line the rows of a user's table up with the entities of an input."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
-from seqpress.data.histories import Histories, check_ids, side_by_side
+from seqpress.data.histories import Histories, side_by_side
+from seqpress.data.ids import TEXT, ids_like
 from seqpress.data.table import ROW, Table
 from seqpress.data.times import TimeReading, typed_times
 from seqpress.errors import SeqpressError, listing
@@ -26,9 +28,7 @@ def comparable(
 ) -> list[pl.Series]:
     """Two columns of ids, or of moments, in one spelling."""
     if not moment:
-        text = as_text(check_ids(theirs, rows, table))
-        # pandas writes 7 as 7.0 once a join has left gaps in the column.
-        return [as_text(ours), text.str.strip_suffix(".0") if ours.dtype.is_integer() else text]
+        return [as_text(ours), as_text(ids_like(ours, theirs, rows, replace(table, id_type=TEXT)))]
     ours, theirs = typed_times(ours, ours, table), typed_times(theirs, rows, table)
     reading = TimeReading.fit(ours, None)
     return [pl.Series(reading.read(x)) for x in (ours, theirs)]

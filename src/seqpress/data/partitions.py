@@ -10,8 +10,7 @@ import polars as pl
 from polars.selectors import by_name
 
 from seqpress.data import cutoffs, sampling
-from seqpress.data.cells import as_ids
-from seqpress.data.histories import places_among
+from seqpress.data.ids import INTEGER, id_type_of, ids_like, places_among, typed_ids
 from seqpress.data.matching import within
 from seqpress.data.roles import Request, Roles
 from seqpress.data.selection import Selector
@@ -49,17 +48,22 @@ class Partitions:
     ) -> None:
         assert roles.id
         self.table, self.id, self.request = table, roles.id, request
+        ids = typed_ids(counts["id"], table)
         # What gets vectors: each id once, or once a window, or as often as an as_of table names it.
         vectors = pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
-        wanted = counts.with_columns(len=vectors)
+        wanted = counts.with_columns(ids).group_by("id").agg(pl.sum("len"))
+        wanted = wanted.with_columns(len=vectors)
         self.moments = cutoffs.as_of_table(request.as_of, table, self.id)
         if self.moments:
+            self.moments = replace(self.moments, id_type=id_type_of(ids))
             rows = self.moments.collect([self.id, *self.moments.schema])
-            self._moment_rows = rows[as_ids(rows[self.id]).arg_sort()]
-            wanted = _count_by_id(replace(self.moments, frame=rows.lazy()), self.id)
-        wanted = wanted.with_columns(as_ids(wanted["id"])).sort("id")
-        self.ids, self._firsts = wanted["id"], offsets_of(wanted["len"].to_numpy())
-        places = places_among(self.ids, counts["id"])
+            named = ids_like(ids, rows[self.id], rows[ROW], self.moments)
+            self._moment_rows = rows.with_columns(named)[named.arg_sort()]
+            wanted = named.alias("id").value_counts(name="len")
+        wanted = wanted.sort("id")
+        self.ids = wanted["id"]
+        self._firsts = offsets_of(wanted["len"].to_numpy())
+        places = places_among(self.ids, ids)
         events = np.bincount(places + 1, counts["len"].to_numpy(), len(wanted) + 1)[1:]
         load = np.maximum(events, wanted["len"].to_numpy() * (EVENTS / VECTORS))
         self.slices = chunks(load.astype(np.int64), EVENTS, VECTORS)
@@ -99,24 +103,23 @@ class Partitions:
                 return None
             fields = selector.fields or roles.choose(table.schema.names(), table.incidental)
             columns = [*roles.keys, *fields, *selector.carried]
+            if table.id_type or table.is_typed:
+                return cls(table, counts, columns, roles, request)
+            table = replace(table, id_type=id_type_of(typed_ids(counts["id"], table)))
             parts = cls(table, counts, columns, roles, request)
-            if (left := parts._integers_left(selector)) is None:
+            if table.id_type == INTEGER or not parts._leaves_integers(selector):
                 return parts
-            counts = counts.filter(places_among(left, counts["id"]) >= 0)
-            return cls(table, counts, columns, roles, parts.request)
+            return cls(replace(table, id_type=INTEGER), counts, columns, roles, parts.request)
         except pl.exceptions.PolarsError as error:
             raise unreadable(table.name, error) from error
 
-    def _integers_left(self, selector: Selector) -> pl.Series | None:
-        """The ids, if the cut-off leaves integers alone among them, which sort another way."""
-        if self.ids.dtype != pl.String or self.request.extent is None or self.moments:
-            return None
-        left = []
-        for request in self:
-            left.append(census(request, selector)[self.id])
-            if left[-1].dtype == pl.String:
-                return None
-        return pl.concat(left)
+    def _leaves_integers(self, selector: Selector) -> bool:
+        """Whether the cut-off leaves integers alone among a text file's ids."""
+        if self.request.extent is None or self.moments:
+            return False
+        unsettled = replace(self.table, id_type=None)
+        left = (census(request, selector)[self.id] for request in self)
+        return all(typed_ids(ids, unsettled).dtype.is_integer() for ids in left)
 
     def __len__(self) -> int:
         return len(self.slices)
@@ -160,13 +163,8 @@ class Partitions:
         for part, own in enumerate(self.slices):
             yield self._request(self._scan(part), np.arange(own.start, own.stop))
 
-    def in_order(self, result: pl.DataFrame) -> pl.DataFrame:
-        """A part's ids may all look like integers where those of the whole table do not."""
-        if result[self.id].dtype == self.ids.dtype:
-            return result
-        return result.with_columns(result[self.id].cast(self.ids.dtype)).sort(
-            by_name(self.id), maintain_order=True
-        )
+    def _ids_of(self, rows: pl.DataFrame) -> pl.Series:
+        return typed_ids(rows[self.id], self.table)
 
     def sample(
         self, selector: Selector, labelled: Callable[[pl.DataFrame], np.ndarray] | None
@@ -175,7 +173,7 @@ class Partitions:
 
         `labelled` tells it from the keys, unless the selector carries a label column.
         """
-        counted = pl.concat(self.in_order(census(request, selector)) for request in self)
+        counted = pl.concat(census(request, selector) for request in self)
         known = (
             counted[KNOWN].to_numpy()
             if selector.carried
@@ -188,5 +186,5 @@ class Partitions:
         )
         self.table.log(f"Chose {len(ids):,} of {len(self.ids):,} entities to fit on.")
         parts = (self._scan(part).collect() for part in range(len(self)))
-        rows = pl.concat(x.filter(places_among(ids, x[self.id]) >= 0) for x in parts)
+        rows = pl.concat(x.filter(places_among(ids, self._ids_of(x)) >= 0) for x in parts)
         return self._request(rows.sort(ROW).lazy(), places_among(self.ids, ids))

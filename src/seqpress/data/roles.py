@@ -30,6 +30,7 @@ class Roles:
     window: int | None = None
     stride: int | None = None
     time_unit: str | None = None
+    id_type: str | None = None  # settled by a fit
 
     @property
     def keys(self) -> list[str]:

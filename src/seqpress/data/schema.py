@@ -12,10 +12,11 @@ from seqpress.data.clock import Clock
 from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
 from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories
+from seqpress.data.ids import NO_ID
 from seqpress.data.later_events import FittedEnd
 from seqpress.data.roles import Roles
 from seqpress.data.scaling import Scaler
-from seqpress.data.selection import NO_ID, Selection
+from seqpress.data.selection import Selection
 from seqpress.data.table import Log
 from seqpress.data.times import TimeReading
 from seqpress.errors import SeqpressError

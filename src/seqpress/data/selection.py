@@ -10,7 +10,8 @@ import polars as pl
 from seqpress.data import cutoffs, items, rowwise
 from seqpress.data.cells import as_text
 from seqpress.data.clock import Clock
-from seqpress.data.histories import Histories, at_moments, check_ids, group, including, windows
+from seqpress.data.histories import Histories, at_moments, group, including, windows
+from seqpress.data.ids import NO_ID, check_ids, id_type_of
 from seqpress.data.numbers import as_numbers, holds_numbers
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
@@ -19,7 +20,6 @@ from seqpress.data.times import TimeReading, typed_times
 from seqpress.errors import SeqpressError, listing
 from seqpress.ragged import offsets_of
 
-NO_ID = "\0item"  # the key of entities that are known by their position alone
 FIELD_LIMIT = 2_000
 
 
@@ -58,7 +58,9 @@ class Selector:
     def opened(self, request: Request) -> Request:
         """With its data as a `Table`, if it is one."""
         data = open_array(request.data)
-        return request._replace(data=open_table(data, self.dialect, self.log) or data)
+        if table := open_table(data, self.dialect, self.log):
+            data = replace(table, id_type=table.id_type or self.roles.id_type)
+        return request._replace(data=data)
 
     def __call__(self, request: Request) -> Selection:
         roles, table = self.roles, self.opened(request).data
@@ -123,9 +125,8 @@ class Selector:
             ids.to_frame(), found.rows, offsets_of(found.lengths)[:-1], found.lengths
         )
         form = "table" if id else found.form
-        return Selection(
-            histories.take(ids.arg_sort().to_numpy()), ["value"], form, table, self.roles
-        )
+        histories = histories.take(ids.arg_sort().to_numpy())
+        return Selection(histories, ["value"], form, table, self._with_id_type(ids))
 
     def _table(self, table: Table, request: Request) -> Selection:
         roles = self.roles
@@ -164,16 +165,26 @@ class Selector:
             rows = rows.with_columns(pl.lit(0, pl.Int64).alias(NO_ID))
         form = "lists" if in_lists and not roles.id else "table"
         if roles.time:
-            histories, reading, lookback = self._timed(rows, everyone, request, table)
-            is_cut = cutoffs.cuts(request.as_of)
-            return Selection(histories, fields, form, table, roles, reading, lookback, is_cut)
-        histories = group(rows, check_ids(rows[roles.id or NO_ID], rows[ROW], table), [], None)
+            return self._timed(rows, everyone, request, table, fields, form)
+        ids = check_ids(rows[roles.id or NO_ID], rows[ROW], table)
+        histories = group(rows, ids, [], None)
         histories = histories if everyone is None else including(histories, everyone)
-        return Selection(histories, fields, form, table, roles)
+        return Selection(histories, fields, form, table, self._with_id_type(ids))
+
+    def _with_id_type(self, ids: pl.Series) -> Roles:
+        if self.roles.id is None or self.roles.id_type:
+            return self.roles
+        return replace(self.roles, id_type=id_type_of(ids))
 
     def _timed(
-        self, rows: pl.DataFrame, everyone: pl.Series | None, request: Request, table: Table
-    ) -> tuple[Histories, TimeReading, float | None]:
+        self,
+        rows: pl.DataFrame,
+        everyone: pl.Series | None,
+        request: Request,
+        table: Table,
+        fields: list[str],
+        form: str,
+    ) -> Selection:
         """Nothing but the time column is looked at before the cut-off is applied."""
         roles, clock, id = self.roles, self.clock, self.roles.id or NO_ID
         written = rows[roles.time[0]]
@@ -202,22 +213,35 @@ class Selector:
             rows[roles.time[0]],
             *(_sortable(rows[name], rows[ROW], table) for name in roles.time[1:]),
         ]
-        histories = group(rows, check_ids(rows[id], rows[ROW], table), order, times)
+        ids = check_ids(rows[id], rows[ROW], table)
+        histories = group(rows, ids, order, times)
         if as_of is None:
             timeline.check_entities(histories, lookback)
-        if cutoff.keys is not None:
-            histories = at_moments(histories, cutoff.keys, cutoff.moments, lookback)
+        if cutoff.table:
+            keys, moments = cutoff.keyed(histories.keys.to_series())
+            histories = at_moments(histories, keys, moments, lookback)
             if empty := np.count_nonzero(histories.lengths == 0):
                 self.log(f"{empty:,} of {len(histories):,} rows of as_of have no earlier event.")
-            return histories, reading, lookback
-        if everyone is not None and (roles.id is None or (as_of is None and lookback is None)):
-            histories = including(histories, everyone)
-        elif before is not None and before > len(histories):
-            when = "before as_of" if lookback is None else "within the lookback"
-            self.log(
-                f"Left out {before - len(histories):,} of {before:,} entities: no event {when}."
-            )
-        return replace(histories, moments=cutoff.moments.repeat(len(histories))), reading, lookback
+        else:
+            keeps_all = roles.id is None or (as_of is None and lookback is None)
+            if everyone is not None and keeps_all:
+                histories = including(histories, everyone)
+            elif before is not None and before > len(histories):
+                when = "before as_of" if lookback is None else "within the lookback"
+                self.log(
+                    f"Left out {before - len(histories):,} of {before:,} entities: no event {when}."
+                )
+            histories = replace(histories, moments=cutoff.moments.repeat(len(histories)))
+        return Selection(
+            histories=histories,
+            fields=fields,
+            form=form,
+            table=table,
+            roles=self._with_id_type(ids),
+            reading=reading,
+            lookback=lookback,
+            is_cut=cutoffs.cuts(as_of),
+        )
 
     def _windows(self, selection: Selection) -> Selection:
         roles, whole = self.roles, selection.histories

@@ -66,10 +66,17 @@ class Table:
     partitions: list[str] = field(default_factory=list)  # columns made from folder names
     log: Log = silent
     is_lazy: bool = True  # else it is in memory already
+    is_json: bool = False
+    id_type: str | None = None  # that a text file's ids must have, once a fit has settled it
 
     @cached_property
     def schema(self) -> pl.Schema:
         return self.frame.collect_schema()
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether a string was meant as one, which a CSV file or a sheet leaves open."""
+        return self.is_json or not self.separator
 
     @property
     def incidental(self) -> dict[str, str]:

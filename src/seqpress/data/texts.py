@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from seqpress.data.cells import as_text
 from seqpress.data.files import STANDARD_INPUT, read_text, suffix
-from seqpress.data.histories import check_ids
+from seqpress.data.ids import check_ids
 from seqpress.data.readers import is_path, open_table
 from seqpress.data.table import ROW, Dialect, Log, Table
 from seqpress.errors import SeqpressError, listing
@@ -48,7 +49,9 @@ def _names_files(text: str) -> bool:
     return is_file or text == STANDARD_INPUT or suffix(text)[1:].isalnum()
 
 
-def read_texts(data: Any, column: str | None, id: str | None, dialect: Dialect, log: Log) -> Texts:
+def read_texts(
+    data: Any, column: str | None, id: str | None, id_type: str | None, dialect: Dialect, log: Log
+) -> Texts:
     sources = data if isinstance(data, list) and data and isinstance(data[0], Path) else [data]
     if all(
         is_path(x) and (suffix(x) == ".txt" or (str(x) == STANDARD_INPUT and not column))
@@ -62,7 +65,7 @@ def read_texts(data: Any, column: str | None, id: str | None, dialect: Dialect, 
     if not (isinstance(data, list | tuple) and sources is not data) and (
         table := open_table(data, dialect, log)
     ):
-        return _from_table(table, column, id)
+        return _from_table(replace(table, id_type=id_type), column, id)
     if isinstance(data, pl.Series):
         return Texts(_filled(data))
     items = np.asarray(data) if hasattr(data, "__array__") else data

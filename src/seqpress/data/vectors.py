@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seqpress.data.cells import as_ids
 from seqpress.data.files import suffix
+from seqpress.data.ids import typed_ids
 from seqpress.data.matching import POSITION
 from seqpress.data.numbers import as_numbers
 from seqpress.data.readers import is_path, open_array, open_table
@@ -24,7 +24,7 @@ def _keys(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     keys = rows.drop(ROW, SAW_LABEL, strict=False)
     if table.separator:
         keys = keys.with_columns(pl.col(pl.String).str.replace(ESCAPED, "$1"))
-    return keys.with_columns(as_ids(keys.to_series())) if keys.width else keys
+    return keys.with_columns(typed_ids(keys.to_series(), table)) if keys.width else keys
 
 
 def _vector_columns(rows: pl.DataFrame, names: list[str]) -> list[str]:

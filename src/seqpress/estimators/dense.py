@@ -260,6 +260,7 @@ class DenseAutoencoder(Autoencoder):
         table = open_table(data := open_array(data), self._dialect, self._log)
         if table and columns.is_table:
             categories = [field.name for field in columns.categories]
+            table = replace(table, id_type=columns.id_type)
             return flat.read_rows(table, categories, columns.numbers, self.id)
         if table:
             numbers = [name for name in table.schema if name not in table.incidental]

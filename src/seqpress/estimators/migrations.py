@@ -30,9 +30,13 @@ def _ending(clock: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_state(content: dict[str, Any]) -> None:
-    if content["format"] >= 3 or content["estimator"] != "SequenceAutoencoder":
+    if content["format"] >= 3:
         return
     state = content["state"]
+    if content["estimator"] == "TextAutoencoder":
+        state["id_type"] = None
+    if content["estimator"] != "SequenceAutoencoder":
+        return
     if content["format"] == 1:
         state["labelled"] = np.zeros(0)
     # Every field had statistics for one category at least, whatever that cost.

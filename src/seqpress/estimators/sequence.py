@@ -321,7 +321,7 @@ class SequenceAutoencoder(Autoencoder):
             yield self._part(self._open(source))
             return
         for done, request in enumerate(source, 1):
-            yield source.in_order(self._embed(request))
+            yield self._embed(request)
             self._log(f"Done with part {done} of {len(source)}.")
 
     def _joined(self, source: Selection | Partitions, data: Any) -> Any:

@@ -10,9 +10,10 @@ import torch
 
 from seqpress.data import results, sampling
 from seqpress.data.aggregates import Aggregates, event_aggregates
+from seqpress.data.ids import NO_ID
 from seqpress.data.matching import POSITION
 from seqpress.data.schema import Encoded
-from seqpress.data.selection import NO_ID, Selection
+from seqpress.data.selection import Selection
 from seqpress.data.table import silent
 from seqpress.estimators.study import Cells, ColumnState, RaggedStudy, column_states
 from seqpress.model.sequence import passes

@@ -13,6 +13,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress.data import sampling
+from seqpress.data.ids import id_type_of
 from seqpress.data.texts import Texts, read_texts
 from seqpress.data.tokens import Tokens
 from seqpress.data.word_vectors import read_word_vectors
@@ -46,6 +47,7 @@ class TextAutoencoder(Autoencoder):
     """
 
     tokens_: Tokens
+    id_type_: str | None
 
     def __init__(
         self,
@@ -99,10 +101,12 @@ class TextAutoencoder(Autoencoder):
 
     def _fit(self, given: Any, validation: Any) -> Callable[[], Study]:
         self._check()
-        found = self._read(given)
+        warm = self._is_warm()
+        found = self._read(given, self.id_type_ if warm else None)
+        id_type = None if found.keys is None else id_type_of(found.keys.to_series())
         rng = np.random.default_rng(self.random_state)
         texts = self._sample(found, sampling.SEQUENCES)
-        warm, pretrained = self._is_warm(), None
+        pretrained = None
         if self.word_vectors is not None and not warm:
             pretrained = read_word_vectors(self.word_vectors)
         known = pretrained.words if pretrained else []
@@ -113,7 +117,7 @@ class TextAutoencoder(Autoencoder):
         self._log(tokens.describe(self.text))
         own, split = len(data), sampling.split(tokens.joined(texts), self.validation_fraction)
         if validation is not None:
-            held_out = tokens.encode(self._sample(self._read(validation), sampling.VALIDATED))
+            held_out = tokens.encode(self._sample(self._read(validation, None), sampling.VALIDATED))
             data, split = concatenate([data, held_out]), own
 
         shape = TextArchitecture(
@@ -130,16 +134,17 @@ class TextAutoencoder(Autoencoder):
         if not warm:
             network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
         study = partial(self._open, found)
-        self._learn(tokens, network, data, split, own, rng, warm, study)
+        self._learn(tokens, network, data, split, own, rng, warm, study, id_type)
         return study
 
     def _learn(
         self, tokens: Tokens, network: TextModel, data: Ragged, split: int, own: int,
         rng: np.random.Generator, warm: bool = False, shown: Callable[[], Study] | None = None,
+        id_type: str | None = None,
     ) -> None:  # fmt: skip
         with seeded(int(rng.integers(2**63))):
             fitting = TextFitting(network, data, split, own, rng, warm=warm)
-        self._train(fitting, STEPS, shown, tokens_=tokens)
+        self._train(fitting, STEPS, shown, tokens_=tokens, id_type_=id_type)
 
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
@@ -186,11 +191,12 @@ class TextAutoencoder(Autoencoder):
             raise SeqpressError("There is no text to learn from: the input is empty.")
         return texts.gather(sampling.choose(joined, sizes, most))
 
-    def _read(self, data: Any) -> Texts:
-        return read_texts(data, self.text, self.id, self._dialect, self._log)
+    def _read(self, data: Any, id_type: str | None) -> Texts:
+        return read_texts(data, self.text, self.id, id_type, self._dialect, self._log)
 
     def _study(self, data: Any) -> TextStudy:
-        return self._open(self._read(data))
+        check_is_fitted(self)
+        return self._open(self._read(data, self.id_type_))
 
     def _open(self, found: Texts) -> TextStudy:
         self._network()
@@ -205,10 +211,15 @@ class TextAutoencoder(Autoencoder):
         return self.network_.column_names([])
 
     def _state(self) -> dict[str, Any]:
-        return {"tokens": asdict(self.tokens_), "architecture": asdict(self.network_.shape)}
+        return {
+            "tokens": asdict(self.tokens_),
+            "architecture": asdict(self.network_.shape),
+            "id_type": self.id_type_,
+        }
 
     def _rebuild(self, state: dict[str, Any]) -> None:
         self.tokens_ = Tokens(**state["tokens"])
+        self.id_type_ = state["id_type"]
         self.network_ = TextModel(_layout(self.tokens_), TextArchitecture(**state["architecture"]))
 
 
