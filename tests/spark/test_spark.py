@@ -150,3 +150,38 @@ def test_mistakes_are_told_on_the_driver(spark, model, events, tmp_path):
     ]:
         with pytest.raises(SeqpressError, match=message):
             stage.transform(bad)
+
+
+def test_a_bare_as_of_is_in_the_sessions_zone(spark, events, tmp_path):
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Shanghai")
+    events = events.with_columns(pl.col("at").dt.replace_time_zone("UTC"))
+    rows = distributed(spark, events, tmp_path)
+    stage = SequenceEmbedder(
+        idCol="user", timeCol="at", asOf="2024-01-24", outputType="array", settings=QUICK
+    )
+    expected = quick("user", "at").fit_transform(events, as_of="2024-01-24T00:00+08:00")
+    assert_equal_vectors(stage.fit(rows).transform(rows), expected)
+
+    elsewhere = events.with_columns(pl.col("at").dt.convert_time_zone("America/Lima"))
+    wrapped = SequenceEmbedderModel.of(quick("user", "at").fit(elsewhere), asOf="2024-01-24")
+    with pytest.raises(SeqpressError, match="in the session's zone than in the model's"):
+        wrapped.transform(rows)
+
+
+def test_names_with_dots_in_any_case_and_ignored_columns(spark, events, tmp_path):
+    table = events.rename({"user": "User.Id", "at": "event.at", "item": "event.item"})
+    table = table.with_columns(LABEL=pl.col("User.Id") % 2)
+    rows = distributed(spark, table, tmp_path)
+    rows = rows.withColumn("Payload", functions.raise_error("was read").cast("string"))
+    stage = SequenceEmbedder(
+        idCol="user.id",
+        timeCol="EVENT.AT",
+        labelCol="label",
+        outputCol="my.features",
+        settings=QUICK | {"ignore": ["payload"]},
+    )
+    result = stage.fit(rows).setParams(outputType="array").transform(rows)
+    assert result.columns == ["user.id", "my.features", "label"]
+    result = result.toDF("user", "features", "label")
+    assert result.where("label = user % 2").count() == 40
+    assert_equal_vectors(result, quick("user", "at").fit_transform(events))

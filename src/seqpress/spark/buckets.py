@@ -5,9 +5,7 @@ Nothing here imports Polars or torch early, so that a worker can first limit the
 
 import hashlib
 import os
-import tempfile
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from pyspark import TaskContext
@@ -15,13 +13,10 @@ from pyspark.sql import DataFrame, functions, types
 
 import seqpress
 from seqpress.errors import SeqpressError, listing
+from seqpress.spark.columns import column
 
 BUCKET_EVENTS, BUCKET_ENTITIES = 1_000_000, 25_000  # that a task holds at once, on average
 BUCKET = "_seqpress_bucket"
-
-
-def column(name: str) -> Any:
-    return functions.col("`" + name.replace("`", "``") + "`")
 
 
 def _keep_to_the_task() -> None:
@@ -33,8 +28,10 @@ def _keep_to_the_task() -> None:
 
 
 def load_bytes(content: bytes, **options: Any) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "model")).write_bytes(content)
+    from seqpress.scratch import WorkingFolder
+
+    with WorkingFolder() as folder:
+        (file := folder / "model").write_bytes(content)
         return seqpress.load(file, **options)
 
 
@@ -68,7 +65,12 @@ def as_frame(rows: Any) -> Any:
 class Buckets:
     """A table in buckets of whole entities, each of which becomes a request."""
 
-    def __init__(self, dataset: DataFrame, id: str, time: str, as_of: str | None) -> None:
+    def __init__(
+        self, dataset: DataFrame, id: str, time: str, as_of: str | None, zone: str | None = None
+    ) -> None:
+        """`zone` is a fitted model's."""
+        from seqpress.spark.cutoffs import in_session_zone
+
         if absent := [name for name in (id, time) if name not in dataset.columns]:
             raise SeqpressError(
                 f"There is no column {listing(absent)} among {listing(dataset.columns, 30)}."
@@ -80,52 +82,51 @@ class Buckets:
         facts = dataset.agg(
             functions.count("*"),
             functions.approx_count_distinct(column(id)),
+            functions.min(column(time)),
             functions.max(column(time)),
         ).toArrow()
         events, entities = (facts[i][0].as_py() for i in range(2))
         cores = dataset.sparkSession.sparkContext.defaultParallelism
         self.count = max(events // BUCKET_EVENTS + 1, entities // BUCKET_ENTITIES + 1, 2 * cores)
-        self.id, self.time, self.as_of, self.end = (
-            id,
-            time,
-            as_of,
-            facts.select([2]).rename_columns([time]),
-        )
+        self.id = id
+        self._extremes = [facts.select([i]).rename_columns([time]) for i in (2, 3)]
+        self.as_of = in_session_zone(as_of, dataset.sparkSession, self._extent(), zone)
 
-    def request(self, rows: Any) -> Any:
+    def _extent(self) -> Any:
         import polars as pl
 
-        from seqpress.data.roles import Request
         from seqpress.data.table import Table
         from seqpress.data.times import typed_times
 
-        end = as_frame(self.end).to_series().drop_nulls()
-        return Request(
-            as_frame(rows).drop(BUCKET, strict=False),
-            self.as_of,
-            end=typed_times(end, pl.Series([1]), Table()),
-        )
+        extent = pl.concat(map(as_frame, self._extremes)).to_series().drop_nulls()
+        return typed_times(extent, pl.Series([1, 2]), Table())
+
+    def request(self, rows: Any) -> Any:
+        from seqpress.data.roles import Request
+
+        return Request(as_frame(rows), self.as_of, extent=self._extent())
 
     def map(self, dataset: DataFrame, work: Any, schema: types.StructType) -> DataFrame:
-        """`work` gives a frame of `schema` for a request; its ids get their own spelling back."""
-        wanted = dataset.sparkSession.createDataFrame([], schema).limit(0).toArrow().schema
+        """`work` gives a frame of `schema` for a request."""
+        # Spark's grouped functions fail on a name with a dot, so columns travel under numbers.
+        names = dataset.columns
+        numbered = types.StructType(
+            [types.StructField(f"out{i}", field.dataType) for i, field in enumerate(schema)]
+        )
+        wanted = dataset.sparkSession.createDataFrame([], numbered).limit(0).toArrow().schema
 
         def apply(rows: Any) -> Any:
             _keep_to_the_task()
-            from seqpress.data.cells import as_text
-
-            result = work(request := self.request(rows))
-            ids = request.data[self.id].unique()
-            spelled = as_text(result[self.id]).replace_strict(
-                as_text(ids), ids, return_dtype=ids.dtype
-            )
-            return result.with_columns(spelled).to_arrow().cast(wanted)
+            result = work(self.request(rows.drop_columns(BUCKET).rename_columns(names)))
+            return result.to_arrow().rename_columns(wanted.names).cast(wanted)
 
         bucket = functions.pmod(functions.xxhash64(column(self.id)), self.count)
         # A stated number of partitions keeps Spark from merging small ones into one task.
         return (
-            dataset.withColumn(BUCKET, bucket)
+            dataset.select(*map(column, names), bucket)
+            .toDF(*(f"in{i}" for i in range(len(names))), BUCKET)
             .repartition(self.count, BUCKET)
             .groupBy(BUCKET)
-            .applyInArrow(apply, schema)
+            .applyInArrow(apply, numbered)
+            .toDF(*schema.names)
         )

@@ -1,8 +1,6 @@
 """The estimator and the model of a Spark ML pipeline."""
 
 import json
-import tempfile
-from pathlib import Path
 from typing import Any, Self
 
 from pyspark import keyword_only
@@ -19,7 +17,8 @@ from pyspark.sql import DataFrame, functions, types
 
 import seqpress
 from seqpress.errors import SeqpressError
-from seqpress.spark.buckets import Buckets, Shipped, as_frame, column, load_bytes, opened
+from seqpress.spark.buckets import Buckets, Shipped, as_frame, load_bytes, opened
+from seqpress.spark.columns import aligned, column, join_on_id
 
 
 def _param(name: str, meaning: str, converter: Any = TypeConverters.toString) -> Any:
@@ -80,6 +79,8 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
         model._check()
         roles, lookback = model._roles(), model.lookback
         selector = Selector(roles, Dialect(), silent, carries_label=bool(model.label_weight))
+        dataset = aligned(dataset, roles.named)
+        roles.check(dataset.columns)
         buckets = Buckets(dataset, id, roles.time[0], as_of)
 
         def count(request: Any) -> Any:
@@ -103,9 +104,13 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
         ids = dataset.sparkSession.createDataFrame(
             found[chosen, [id]].unique().to_arrow(), schema[:1]
         )
-        rows = dataset.join(functions.broadcast(ids), [id], "semi").select(
-            *map(column, dataset.columns)
+        # The other columns stay on the executors, and come empty, since the roles may name them.
+        used = {*roles.keys, *roles.choose(dataset.columns), *selector.carried}
+        empty = functions.lit(None).cast("boolean")
+        rows = dataset.select(
+            *(column(x) if x in used else empty.alias(x) for x in dataset.columns)
         )
+        rows = join_on_id(rows, functions.broadcast(ids), id, "semi")
         model._fit(buckets.request(rows.toArrow()), None, None)
         return self._copyValues(SequenceEmbedderModel.of(model))
 
@@ -134,8 +139,10 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         """From a fitted `SequenceAutoencoder`."""
         if not (isinstance(model, seqpress.SequenceAutoencoder) and model.id and model.time):
             raise SeqpressError("Spark needs a SequenceAutoencoder that has both id and time.")
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(file := Path(folder, "model"))
+        from seqpress.scratch import WorkingFolder
+
+        with WorkingFolder() as folder:
+            model.save(file := folder / "model")
             (stage := cls()).content = file.read_bytes()
         return stage.setParams(**params)
 
@@ -156,11 +163,12 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
             raise SeqpressError(f'outputType must be "vector" or "array"; got {form!r}.')
         model, shipped = load_bytes(self.content, device="cpu"), Shipped(dataset, self.content)
         roles, dim = model.schema_.roles, model.dim
-        buckets = Buckets(dataset, roles.id, roles.time[0], as_of)
+        used = [*roles.keys, *model.schema_.fields.order]
+        dataset = aligned(dataset, [*used, *filter(None, [roles.label])])
+        zone = model.schema_.clock.reading.zone
+        buckets = Buckets(dataset, roles.id, roles.time[0], as_of, zone)
         # On the driver, so that a missing column or an unusable as_of is told at once.
-        events = dataset.select(
-            *(column(x) for x in dataset.columns if x in (*roles.keys, *model.schema_.fields.order))
-        )
+        events = dataset.select(*(column(name) for name in dataset.columns if name in used))
         marked = model._embed(buckets.request(events.limit(0).toArrow())).columns[1:-dim]
 
         def embed(request: Any) -> Any:
@@ -182,4 +190,4 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         labels = dataset.groupBy(column(roles.id)).agg(
             functions.max(column(roles.label)).alias(roles.label)
         )
-        return vectors.join(labels, [roles.id], "left")
+        return join_on_id(vectors, labels, roles.id, "left")
