@@ -9,9 +9,9 @@ import polars as pl
 
 from seqpress.data.clock import Clock
 from seqpress.data.cutoff_scale import check_scale
-from seqpress.data.files import FORMATS, suffix
 from seqpress.data.histories import Histories, sort_order
 from seqpress.data.ids import ids_like
+from seqpress.data.paths import FORMATS, suffix
 from seqpress.data.readers import open_table
 from seqpress.data.table import ROW, Table
 from seqpress.data.time_units import guess_unit

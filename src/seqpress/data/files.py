@@ -1,6 +1,5 @@
-"""Find files, and open them as one lazy table."""
+"""Open files as one lazy table."""
 
-import glob
 import os
 import sys
 import zlib
@@ -14,47 +13,13 @@ import polars as pl
 
 from seqpress.data import delimited
 from seqpress.data.columnar import scan_arrow, scan_parquet
+from seqpress.data.paths import FORMATS, STANDARD_INPUT, find_all, find_files, suffix
 from seqpress.data.table import Dialect, Log, Table, unreadable
 from seqpress.errors import SeqpressError, listing
 from seqpress.scratch import remove_abandoned_folders
 
-STANDARD_INPUT = "-"
-FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".csv", ".tsv"), "text"),
-    ".xlsx": "excel",
-}
 SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"{": "json", b"PK\x03\x04": "excel"}
 FAILURES = (pl.exceptions.PolarsError, ValueError, EOFError, zlib.error, OSError)
-
-
-def suffix(path: str | os.PathLike[str]) -> str:
-    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]  # noqa: PTH122
-
-
-def find_files(source: str | os.PathLike[str]) -> list[Path]:
-    path = Path(source).expanduser()
-    if str(source) == STANDARD_INPUT or path.is_file():
-        return [path]
-    if path.is_dir():
-        # Spark and Hive mark what is not data with a leading underscore or dot. Hive's data files
-        # have no suffix.
-        found = [
-            x
-            for x in path.rglob("*")
-            if suffix(x) in FORMATS or (not suffix(x) and x.name[0].isdigit())
-        ]
-        found = [x for x in found if not any(part[0] in "._" for part in x.relative_to(path).parts)]
-    else:
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        found = [x for x in matches if x.name != "_SUCCESS"]
-    if files := sorted(x for x in found if x.is_file()):
-        return files
-    raise SeqpressError(
-        f"The folder {source} holds no table." if path.is_dir() else f"There is no file {source}."
-    )
 
 
 @lru_cache(maxsize=1)
@@ -171,7 +136,7 @@ def _open_file(file: Path, source: Path, dialect: Dialect, log: Log) -> Table:
 
 def open_files(sources: list[Any], dialect: Dialect, log: Log) -> Table:
     remove_abandoned_folders()
-    found = {file: Path(source).expanduser() for source in sources for file in find_files(source)}
+    found = find_all(sources)
     tables = [_open_file(file, source, dialect, log) for file, source in found.items()]
     first = tables[0]
     for table in tables[1:]:

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.columnar import from_arrow
-from seqpress.data.files import FORMATS, find_files, open_files, suffix
+from seqpress.data.files import open_files
+from seqpress.data.paths import FORMATS, find_all, suffix
 from seqpress.data.table import Dialect, Log, Table, silent, unreadable
 from seqpress.data.zones import require_fixed_zone
+from seqpress.errors import SeqpressError
 
 AS_FOUND = Dialect()
 MIXED = "mixed", "mixed-integer"  # as pandas calls a column of both numbers and strings
@@ -26,19 +28,29 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def open_array(data: Any) -> Any:
-    """The array in a .npy file, or a masked array with NaN for its mask; anything else as it is."""
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(float), np.nan)
-    if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path):
-        data = data[0]
-    if not (is_path(data) and suffix(data) == ".npy"):
-        return data
-    file = find_files(data)[0]
+def _load_array(file: Path) -> np.ndarray:
     try:
         return np.load(file, mmap_mode="r")
     except Exception as error:  # NumPy evaluates the header as a literal, which fails in many ways
-        raise unreadable(data, ValueError("it is not a whole NumPy array of numbers")) from error
+        raise unreadable(file, ValueError("it is not a whole NumPy array of numbers")) from error
+
+
+def open_array(data: Any) -> Any:
+    """The items in .npy files, or a masked array with NaN for its mask; anything else as it is."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.ma.filled(data.astype(float), np.nan)
+    sources = list(data) if isinstance(data, list | tuple) and data else [data]
+    if not all(is_path(source) and suffix(source) == ".npy" for source in sources):
+        return data
+    arrays = {file: _load_array(file) for file in find_all(sources)}
+    first, *others = arrays
+    for file in others:
+        if arrays[file].shape[1:] != arrays[first].shape[1:] or arrays[file].ndim < 2:
+            raise SeqpressError(
+                f"{first} has shape {arrays[first].shape} and {file} has {arrays[file].shape}. "
+                "Each .npy file must hold (n, steps[, channels]), and they may differ in n alone."
+            )
+    return np.concatenate(list(arrays.values())) if others else arrays[first]
 
 
 def _readable_type(column: Any) -> Any:

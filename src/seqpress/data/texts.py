@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
-from seqpress.data.files import STANDARD_INPUT, read_text, suffix
+from seqpress.data.files import read_text
 from seqpress.data.ids import check_ids
+from seqpress.data.paths import STANDARD_INPUT, suffix
 from seqpress.data.readers import is_path, open_table
 from seqpress.data.table import ROW, Dialect, Log, Table
 from seqpress.errors import SeqpressError, listing

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seqpress.data.files import suffix
 from seqpress.data.ids import typed_ids
 from seqpress.data.matching import POSITION
 from seqpress.data.numbers import as_numbers
+from seqpress.data.paths import suffix
 from seqpress.data.readers import is_path, open_array, open_table
 from seqpress.data.table import ROW, Dialect, Table
 from seqpress.data.writers import ESCAPED, SAW_LABEL, ids_beside

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from seqpress.data.files import find_files
+from seqpress.data.paths import find_files
 from seqpress.errors import SeqpressError, listing
 from seqpress.scratch import check_replaceable, replacing
 
