@@ -6,19 +6,23 @@ import re
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from statistics import median_low
 from typing import Any
 
-import numpy as np
 import polars as pl
 
+from seqpress.data.headers import is_data, title_lines
+from seqpress.data.quotes import needed_repair, scan_lines
 from seqpress.data.table import Dialect, Log, Table
 from seqpress.errors import listing
 
 LINE_LIMIT, COLUMN_LIMIT = 2**26, 100_000
+RULED_LINES = 4  # a console draws its first rule above or below the header
 EXAMINED_LINES, EXAMINED_CHARACTERS = 50, 2**20
 QUOTED = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"')
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|na|", re.IGNORECASE)
+# What a database's console, or Markdown, draws around a table.
+RULE = r"[ \t|+:,;]*(?:--|==)[-=\t |+:,;]*|```\w*"
+FOOTER = r"\(\d+ rows?(?: affected)?\)|\d+ rows? (?:in set|selected).*|only showing top \d+ rows?"
+DRAWN = re.compile(rf"(?m)^(?:{RULE}|{FOOTER})[ \t]*\r?$\n?")
 
 
 def open_text(
@@ -66,35 +70,31 @@ def _agreement(lines: list[str], separator: str) -> tuple[int, int]:
     return count * (width > 0), sum(separator in line for line in lines)
 
 
-def _is_data(cells: list[str]) -> bool:
-    """Numbers alone are data, unless they rise in even steps as those of a header do."""
-    cells = [cell.strip() for cell in cells]
-    if not all(map(NUMBER.fullmatch, cells)):
-        return False
-    numbers = pl.Series(cells[cells[0] == "" :], dtype=pl.String).cast(pl.Float64, strict=False)
-    steps = np.diff(numbers.to_numpy())
-    return not (len(steps) and steps[0] > 0 and np.allclose(steps, steps[0]))
+def _defused(quoted: re.Match[str]) -> str:
+    return re.sub(r'[;\t|\r\n"]', " ", quoted[0][1:-1]).replace(",", ".")
+
+
+def _has_quotes(source: Path | bytes) -> bool:
+    with open_text(source, None) as file:
+        return any(b'"' in block for block in iter(lambda: file.buffer.read(2**20), b""))
+
+
+def _undrawn(source: Path | bytes) -> bytes:
+    """A console's table without its rules, its footer and its outer bars."""
+    with open_text(source, None) as file:
+        text = DRAWN.sub("", file.read())
+    return re.sub(r"(?m)^\|(.*)\|[ \t]*$", r"\1", text).encode()
 
 
 def _cells(head: str, end: str) -> tuple[list[list[str]], str]:
-    """The first rows, with quoted text reduced to a letter, and the separator that they share."""
-    unquoted = QUOTED.sub(lambda match: "q" * (len(match[0]) > 2), head)
+    """The first rows, and the separator that they share. Quoted text loses its separators."""
+    unquoted = QUOTED.sub(_defused, head)
     lines = [line.rstrip("\r") for line in unquoted.split(end)]
     if not (written := [line for line in lines if line.strip()]):
         raise ValueError("it is empty")
     separator = max(",;\t|", key=lambda separator: _agreement(written, separator))
     separator = separator if _agreement(written, separator)[0] else ","
     return [line.split(separator) for line in lines], separator
-
-
-def _title_lines(rows: list[list[str]]) -> int:
-    """A title fills fewer cells than the rows below it. A saved index has no name, but counts."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = median_low([count for count in filled if count] or [0])
-    for index, (row, count) in enumerate(zip(rows, filled, strict=True)):
-        if count and (count + (not row[0]) >= usual or _is_data(row)):
-            return index
-    return 0
 
 
 def _named(frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -109,11 +109,20 @@ def _named(frame: pl.LazyFrame) -> pl.LazyFrame:
 def scan(source: Path | bytes, dialect: Dialect, log: Log) -> Table:
     source = as_utf8(source, dialect.encoding)
     head = _first_lines(source)
+    if any(map(DRAWN.match, head.splitlines()[:RULED_LINES])):
+        source = _undrawn(source)
+        head = _first_lines(source)
     end = "\r" if "\n" not in head and "\r" in head else "\n"
     rows, separator = _cells(head, end)
-    if skip := 0 if dialect.header is False else _title_lines(rows):
+    if skip := 0 if dialect.header is False else title_lines(rows):
         log(f"Skipped {skip} lines above the table: {listing(head.split(end)[:1])}.")
-    headless = _is_data(rows[skip]) if dialect.header is None else not dialect.header
+    lines = scan_lines(source, end, skip)
+    if _has_quotes(source) and (repair := needed_repair(lines, separator, len(rows[skip]))):
+        with open_text(source, None, "") as file:
+            source = repair.apply(file.read()).encode()
+        rows, _ = _cells(_first_lines(source), end)
+    body = [row for row in rows[skip + 1 :] if any(row)]
+    headless = is_data(rows[skip], body) if dialect.header is None else not dialect.header
     width = max(map(len, rows))
     if headless:
         with open_text(source, None) as file:  # a later row may be the longest of all

@@ -13,6 +13,7 @@ from seqpress.errors import SeqpressError, listing
 Log = Callable[[str], None]
 
 ROW = "\0row"  # a column of row numbers for messages, named so that no user's column clashes
+SEPARATORS = "The separator must be a comma, a semicolon, a tab or a bar, and not spaces."
 INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas names a saved index
 
 
@@ -92,12 +93,20 @@ class Table:
         partitions = [renames.get(name, name) for name in self.partitions]
         return replace(self, frame=self.frame.rename(renames), partitions=partitions)
 
+    @property
+    def _layout_hint(self) -> str:
+        if self.separator and len(self.schema) == 1:
+            return f" {SEPARATORS}"
+        if self.headless and self.dialect.header is None:
+            return " Its first row was read as data: pass --header if it names the columns."
+        return ""
+
     def require(self, columns: Iterable[str]) -> None:
         schema = self.schema
         if absent := [column for column in columns if column not in schema]:
             raise SeqpressError(
                 f"There is no column {listing(absent)} in {self.name}. "
-                f"Its columns are {listing(schema, 30)}."
+                f"Its columns are {listing(schema, 30)}.{self._layout_hint}"
             )
 
     @property
