@@ -367,3 +367,11 @@ def test_a_name_is_never_a_pattern(events, name):
     rows = events.select("member", pl.col("amount").alias("x")).rename({"x": name})
     model = DenseAutoencoder(dim=1, max_steps=1, verbose=False).fit(rows)
     assert name in anomalies(model, rows)["field"]
+
+
+def test_a_sheets_numbers_are_not_rounded(tmp_path):
+    doses = [1.5e-12, 0.1234567890123, 7.0]
+    table = pl.DataFrame({"user": ["007", "007", "8"], "dose": doses})
+    table.write_excel(tmp_path / "e.xlsx")
+    rows = quick("user", max_steps=0).fit(table).reconstruct(tmp_path / "e.xlsx")
+    assert rows.select("user", "dose").equals(table)

@@ -52,12 +52,21 @@ def _sheet_as_text(source: Path | bytes) -> bytes:
             'reading xlsx needs the extra "excel": pip install fastexcel'
         ) from error
     try:
-        cells = pl.read_excel(
-            source, has_header=False, infer_schema_length=0, drop_empty_rows=False
+        book = fastexcel.read_excel(source)
+        text, numbers = (
+            book.load_sheet(0, header_row=None, dtypes=kind).to_polars()  # type: ignore[arg-type]
+            for kind in ("string", "float")
         )
     except fastexcel.FastExcelError as error:
         raise ValueError(str(error)) from error
+    cells = pl.DataFrame(map(_unrounded, text, numbers))
     return cells.write_csv(include_header=False).encode()
+
+
+def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, a sheet's numbers have nine decimals at most."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text)
 
 
 def _json_lines(source: Path | bytes, encoding: str | None) -> pl.LazyFrame:
