@@ -352,7 +352,9 @@ def test_a_row_of_totals_is_named(tmp_path, estimator, caption, separator, decim
             method(tmp_path / "totals.csv")
 
 
-@pytest.mark.parametrize("values", [[1, 1, 1, 3], [1, -1] * 20 + [1, 1], [1] * 11 + [12]])
+@pytest.mark.parametrize(
+    "values", [[1, 1, 1, 3], [1, -1] * 20 + [1, 1], [1] * 11 + [12], [10] * 10 + [100]]
+)
 def test_a_sum_by_chance_is_no_total(tmp_path, values):
     pl.DataFrame({"value": values}).write_csv(tmp_path / "rows.csv")
     model = DenseAutoencoder(dim=1, max_steps=1, verbose=False)
@@ -375,3 +377,13 @@ def test_a_sheets_numbers_are_not_rounded(tmp_path):
     table.write_excel(tmp_path / "e.xlsx")
     rows = quick("user", max_steps=0).fit(table).reconstruct(tmp_path / "e.xlsx")
     assert rows.select("user", "dose").equals(table)
+
+
+@pytest.mark.parametrize("time", ["at", None])
+@pytest.mark.parametrize("item", ["tea", "Total"])
+def test_a_row_with_an_id_and_a_time_is_data(events, tmp_path, time, item):
+    amounts = [*range(1, 11), 55]
+    batch = events.head(11).with_columns(amount=pl.Series(amounts), item=pl.lit(item))
+    batch.write_csv(tmp_path / "e.csv")
+    model = quick("user", time, fields=["item", "amount"], max_steps=0).fit(events)
+    assert sorted(model.reconstruct(tmp_path / "e.csv")["amount"]) == amounts

@@ -61,7 +61,7 @@ def read_rows(table: Table, categories: list[str], numbers: list[str], id: str |
 def _to_rows(
     rows: pl.DataFrame, categories: list[str], numbers: list[str], id: str | None, table: Table
 ) -> Rows:
-    refuse_totals(rows, table)
+    refuse_totals(rows, table, id)
     matrix = np.empty((len(numbers), len(rows)))
     for column, name in zip(matrix, numbers, strict=True):
         column[:] = as_numbers(rows[name], rows[ROW], table)

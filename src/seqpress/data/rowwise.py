@@ -46,7 +46,7 @@ def collect(
 ) -> tuple[pl.DataFrame, np.ndarray | None]:
     """The rows, and the real steps in each if a column gives them."""
     rows = table.collect([*roles.keys, *fields, *carried, *filter(None, [roles.length])])
-    refuse_totals(rows, table)
+    refuse_totals(rows, table, roles.id, *roles.time[:1])
     if roles.length is None:
         return rows, None
     lengths = as_numbers(rows[roles.length], rows[ROW], table)
