@@ -266,3 +266,16 @@ def test_a_pipeline_pickling_and_the_seed(trained):
 def test_tiny_corpora(texts, dim):
     assert np.isfinite(vectors := small(dim=dim).fit(texts).transform(FEW)).all()
     assert vectors.shape == (60, dim)
+
+
+def test_a_table_named_txt_is_a_table(tmp_path):
+    table = pl.DataFrame({"id": [5, 3, 4], "review": ["good tea", "bad tea", "good, jam"]})
+    table.write_csv(tmp_path / "table.txt", separator="\t")
+    (tmp_path / "lines.txt").write_text("good tea\nbad tea\ngood, jam\n")
+    model = TextAutoencoder("review", "id", dim=4, max_steps=0, verbose=False)
+    expected = model.fit_transform(table)
+    assert model.fit_transform(tmp_path / "table.txt").equals(expected)
+    assert model.transform(tmp_path / "table.txt").equals(expected)
+    assert np.array_equal(model.transform(tmp_path / "lines.txt"), expected.drop("id"))
+    with pytest.raises(SeqpressError, match='no column "review"'):
+        model.fit(tmp_path / "lines.txt")

@@ -1,6 +1,7 @@
 """Read texts: strings, token lists, a column of a table, or a file with one text a line."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from seqpress.data.files import read_text
 from seqpress.data.ids import check_ids
 from seqpress.data.paths import STANDARD_INPUT, suffix
 from seqpress.data.readers import is_path, open_table
-from seqpress.data.table import ROW, Dialect, Log, Table
+from seqpress.data.table import ROW, Dialect, Log, Table, plain_name
 from seqpress.errors import SeqpressError, listing
 
+HEADER_LINES = 4
 TOKENS = pl.List(pl.String)
 
 
@@ -50,16 +52,33 @@ def _names_files(text: str) -> bool:
     return is_file or text == STANDARD_INPUT or suffix(text)[1:].isalnum()
 
 
+def _has_header(text: str, names: list[str]) -> bool:
+    """Whether one of the first lines names a column, which makes a .txt file a table."""
+    cells = re.split(r"[,;\t|\n]", "\n".join(text.split("\n", HEADER_LINES)[:HEADER_LINES]))
+    found = {plain_name(cell.strip().strip('"')) for cell in cells}
+    return all(plain_name(name) in found for name in names)
+
+
 def read_texts(
-    data: Any, column: str | None, id: str | None, id_type: str | None, dialect: Dialect, log: Log
+    data: Any,
+    column: str | None,
+    id: str | None,
+    *,
+    id_type: str | None,
+    fitting: bool,
+    dialect: Dialect,
+    log: Log,
 ) -> Texts:
+    """A fitted model also takes plain lines of text, whatever columns it was fitted on."""
     sources = data if isinstance(data, list) and data and isinstance(data[0], Path) else [data]
     if all(
         is_path(x) and (suffix(x) == ".txt" or (str(x) == STANDARD_INPUT and not column))
         for x in sources
     ):
-        lines = "".join(read_text(source, dialect.encoding) for source in sources).split("\n")[:-1]
-        return Texts(pl.Series(lines, dtype=pl.String))
+        text = "".join(read_text(source, dialect.encoding) for source in sources)
+        names = [name for name in (column, id) if name]
+        if not (names and (fitting or _has_header(text, names[:1]))):
+            return Texts(pl.Series(text.split("\n")[:-1], dtype=pl.String))
     if isinstance(data, str) and not _names_files(data):
         raise SeqpressError(f"There is no file {listing([data])}. For one text, pass [text].")
     # A list of strings is always texts, even if they look like file names.

@@ -102,7 +102,7 @@ class TextAutoencoder(Autoencoder):
     def _fit(self, given: Any, validation: Any) -> Callable[[], Study]:
         self._check()
         warm = self._is_warm()
-        found = self._read(given, self.id_type_ if warm else None)
+        found = self._read(given, self.id_type_ if warm else None, fitting=not warm)
         id_type = None if found.keys is None else id_type_of(found.keys.to_series())
         rng = np.random.default_rng(self.random_state)
         texts = self._sample(found, sampling.SEQUENCES)
@@ -191,8 +191,16 @@ class TextAutoencoder(Autoencoder):
             raise SeqpressError("There is no text to learn from: the input is empty.")
         return texts.gather(sampling.choose(joined, sizes, most))
 
-    def _read(self, data: Any, id_type: str | None) -> Texts:
-        return read_texts(data, self.text, self.id, id_type, self._dialect, self._log)
+    def _read(self, data: Any, id_type: str | None, fitting: bool = False) -> Texts:
+        return read_texts(
+            data,
+            column=self.text,
+            id=self.id,
+            id_type=id_type,
+            fitting=fitting,
+            dialect=self._dialect,
+            log=self._log,
+        )
 
     def _study(self, data: Any) -> TextStudy:
         check_is_fitted(self)
