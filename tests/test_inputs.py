@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from seqpress import SeqpressError
+from seqpress import SeqpressError, load
 
 SERIES = make_series()
 LENGTHS = np.arange(40) + 11
@@ -258,3 +258,25 @@ def test_bad_tables(model, events, tmp_path):
     events.write_csv(tmp_path / "b.csv")
     with pytest.raises(SeqpressError, match="Several files have no row order"):
         quick("user").fit(tmp_path)
+
+
+@pytest.mark.parametrize("names", ["day_{}", "month"])
+def test_a_wide_model_remembers_its_columns(names, tmp_path):
+    months = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+    names = months if names == "month" else [names.format(i) for i in range(1, 13)]
+    table = pl.DataFrame(SERIES[:, :12], names, orient="row")
+    quick(wide=True).fit(table).save(tmp_path / "m")
+    model = load(tmp_path / "m", verbose=False)
+    expected = model.transform(SERIES[:, :12])
+    assert_same(model.transform(table.select(sorted(names), churned=1)), expected)
+    assert_same(model.transform(table.rename(str.upper)), expected)
+    assert_same(model.transform(table[:, :9]), model.transform(SERIES[:, :9]))
+    with pytest.raises(SeqpressError, match=f'no column "{names[4]}"'):
+        model.transform(table.drop(names[4]))
+
+
+def test_a_later_wide_table_may_span_other_days():
+    table = pl.DataFrame(SERIES, [f"day_{i}" for i in range(50)], orient="row")
+    model = quick(wide=True).fit(table[:, :30])
+    later = table[:, 5:].select(sorted(table.columns[5:]), churned=1)
+    assert_same(model.transform(later), model.transform(SERIES[:, 5:]))

@@ -31,6 +31,7 @@ class Roles:
     stride: int | None = None
     time_unit: str | None = None
     id_type: str | None = None  # settled by a fit
+    steps: list[str] | None = None  # the columns of the fitted wide table, in order
 
     @property
     def keys(self) -> list[str]:

@@ -17,6 +17,7 @@ from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
 from seqpress.data.table import ROW, Dialect, Log, Table
 from seqpress.data.times import TimeReading, typed_times
+from seqpress.data.wide import later_steps
 from seqpress.errors import SeqpressError, listing
 from seqpress.ragged import offsets_of
 
@@ -73,7 +74,7 @@ class Selector:
         elif request.lengths is not None:
             raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
         else:
-            table = table.aligned(roles.named + (self.fields or []))
+            table = table.aligned(roles.named + (roles.steps or self.fields or []))
             table.require(roles.keys)
             table, roles = rowwise.settle(table, roles, fitting=self.fields is None)
             settled = replace(self, roles=roles)
@@ -113,6 +114,8 @@ class Selector:
 
     def _wide(self, table: Table) -> Selection:
         id, steps = self.roles.id, self._choose(table.schema.names(), table.incidental)
+        if self.roles.steps:
+            steps = later_steps(self.roles.steps, steps, table)
         rows, lengths = rowwise.collect(table, self.roles, steps, self.carried)
         found = items.from_wide(rows, steps, lengths, table)
         carried = (rows[name].gather(found.rows[ROW] - 1) for name in self.carried)
@@ -126,7 +129,8 @@ class Selector:
         )
         form = "table" if id else found.form
         histories = histories.take(ids.arg_sort().to_numpy())
-        return Selection(histories, ["value"], form, table, self._with_id_type(ids))
+        roles = replace(self._with_id_type(ids), steps=steps)
+        return Selection(histories, ["value"], form, table, roles)
 
     def _table(self, table: Table, request: Request) -> Selection:
         roles = self.roles
