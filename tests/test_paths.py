@@ -1,6 +1,7 @@
 """A folder or a glob gives all of its rows and no others, or says why it cannot."""
 
 import numpy as np
+import polars as pl
 import pytest
 from samples import assert_same, make_series, quick
 
@@ -59,3 +60,15 @@ def test_several_arrays_follow_one_another(tmp_path):
     np.save(tmp_path / "c.npy", series[:, :9])
     with pytest.raises(SeqpressError, match=r"c.npy has \(40, 9\)"):
         model.transform(f"{tmp_path}/*.npy")
+
+
+def test_windows_never_mix_the_series_of_several_files(tmp_path):
+    series = pl.DataFrame({"hour": range(60), "level": make_series(1, 60)[0]})
+    model = quick(time="hour", window=10, stride=10).fit(series)
+    for pieces in ((series[:25], series[25:]), (series[::2], series[1::2])):
+        for name, piece in zip("ab", pieces, strict=True):
+            piece.write_csv(tmp_path / f"{name}.csv")
+        assert_same(model.transform(tmp_path), model.transform(series))
+    series.write_csv(tmp_path / "a.csv")
+    with pytest.raises(SeqpressError, match=r"(?s)cover the same times.*--id"):
+        model.transform(tmp_path)

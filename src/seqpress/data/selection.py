@@ -12,6 +12,7 @@ from seqpress.data.cells import as_text
 from seqpress.data.clock import Clock
 from seqpress.data.histories import Histories, at_moments, group, including, windows
 from seqpress.data.ids import NO_ID, check_ids, id_type_of
+from seqpress.data.interleaving import refuse_interleaved
 from seqpress.data.numbers import as_numbers, holds_numbers
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Request, Roles
@@ -250,6 +251,8 @@ class Selector:
     def _windows(self, selection: Selection) -> Selection:
         roles, whole = self.roles, selection.histories
         assert roles.window
+        if roles.id is None and selection.form == "table":
+            refuse_interleaved(whole, selection.table)
         ends = whole.rows[roles.time[0]] if roles.time else None
         cut = windows(whole, roles.window, roles.stride or 1, ends)
         if roles.id is None:
