@@ -154,3 +154,10 @@ def test_kernels_compile_where_nothing_can_be_written(tmp_path):
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )
     assert done.stdout == "True\n", done.stderr
+
+
+@pytest.mark.parametrize("option", ["--id", "--label"])
+def test_a_second_column_is_a_usage_error(run, option):
+    code, printed = run(f"embed events.csv {option} user {option} item -o v.csv")
+    assert code == 2
+    assert "takes one column" in printed

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import seqpress
+from seqpress.errors import listing
 
 COLUMNS, FILES, MODEL, TRAINING = "Columns", "Files", "Model", "Training"
 REPEAT = "Repeat the option for more."
@@ -73,7 +74,17 @@ READING: dict[str, tuple[Any, str, str]] = {
     "header": (bool, FILES, "Whether the first row names the columns."),
 }
 OPPOSITES = {"day_first": "/--month-first", "header": "/--no-header"}
+# The parser would keep the last of these, and drop a column that the user has named.
+SINGLE_COLUMNS = ("id", "text", "label", "length")
 Command = Callable[..., None]
+
+
+def only(option: str, columns: list[str] | None) -> str | None:
+    if columns and len(set(columns)) > 1:
+        advice = " Join them into one column first." if option == "id" else ""
+        message = f"it takes one column, and got {listing(columns)}.{advice}"
+        raise typer.BadParameter(message, param_hint=f"--{option}")
+    return columns[0] if columns else None
 
 
 def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command], Command]:
@@ -83,12 +94,14 @@ def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command
         @wraps(command)
         def wrapper(**arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in options}
+            values |= {name: only(name, values[name]) for name in SINGLE_COLUMNS if name in values}
             command(settings={name: x for name, x in values.items() if x is not None}, **arguments)
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]
         for name, (kind, panel, text) in options.items():
             flag = "--" + name.replace("_", "-") + OPPOSITES.get(name, "")
             option = typer.Option(flag, help=text, rich_help_panel=panel)
+            kind = list[str] if name in SINGLE_COLUMNS else kind
             annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
             own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
         wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
