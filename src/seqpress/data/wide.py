@@ -5,6 +5,10 @@ import re
 from seqpress.data.table import Table
 from seqpress.errors import SeqpressError, listing
 
+COUNTED = re.compile(
+    r"\D*(\d+|\d{4}([-/_]\D?\d\d?)+)\D*"
+)  # one number, or a date with the year first
+
 
 def _pattern(name: str) -> str:
     """What day_9 and day_10 have in common."""
@@ -17,7 +21,9 @@ def _position(name: str) -> list[int]:
 
 def _in_order(fitted: list[str], steps: list[str], table: Table) -> list[str]:
     """`steps` holds new names too. Their numbers tell the order, if those of the fit did."""
-    if len(set(map(_pattern, fitted))) == 1 and fitted == sorted(fitted, key=_position):
+    are_counted = all(COUNTED.fullmatch(name) for name in steps)
+    are_alike = len(set(map(_pattern, fitted))) == 1
+    if are_counted and are_alike and fitted == sorted(fitted, key=_position):
         return sorted(steps, key=_position)
     shared = set(fitted) & set(steps)
     if [x for x in steps if x in shared] != [x for x in fitted if x in shared]:
