@@ -10,7 +10,7 @@ from seqpress.ragged import offsets_of
 
 def as_text(column: pl.Series) -> pl.Series:
     """One spelling per value, so that 7, 7.0 and "7" are the same category."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
+    if column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.BaseExtension):
         raise SeqpressError(f'Column "{column.name}" holds {column.dtype}, not single values.')
     if column.dtype == pl.Binary:
         return column.bin.encode("hex")

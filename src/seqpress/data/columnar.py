@@ -15,6 +15,14 @@ def _arrow_source(source: Path | bytes) -> Any:
     return pa.BufferReader(source) if isinstance(source, bytes) else pa.memory_map(str(source))
 
 
+def dictionary_columns(table: Any) -> list[str]:
+    import pyarrow as pa
+
+    if not isinstance(table.schema, pa.Schema):
+        return []
+    return [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+
+
 def from_arrow(table: Any) -> pl.DataFrame:
     import pyarrow as pa
 

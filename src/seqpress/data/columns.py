@@ -1,52 +1,65 @@
 """Decide which columns are categories, which are numbers, and which are set aside."""
 
-import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
-from seqpress.data.numbers import holds_numbers
+from seqpress.data.clock import Clock
+from seqpress.data.codes import look_like_codes
+from seqpress.data.further_dates import counts_time, spells_dates
+from seqpress.data.name_hints import CODE, QUANTITY, TIME, hint, is_numbering
+from seqpress.data.numbers import CURRENCY, MISSING, holds_numbers, spells_numbers
+from seqpress.data.packed import refuse_packed
 from seqpress.data.roles import Roles, check_names
-from seqpress.data.table import Table
+from seqpress.data.table import ROW, Table
 from seqpress.errors import SeqpressError, listing
 
-DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d|$)"
-CODE = re.compile(
-    r"(?i:(^|[\W_])(id|code|key|no|sku|zip|type|category)s?)$"  # hero_id
-    r"|[a-z](Id|ID|Code|Type)s?$"  # heroId
-    r"|(?i:[^\x00-\x7f]id)$|编号|编码|代码|类型"
-)
+CATEGORY, NUMBER, DATE = "category", "number", "date"
+FURTHER_DATE = "a further date: not a field"
 FEWEST_UNIQUE = 20  # rows; in a smaller table, distinct values prove nothing
+PRICE_TIERS = 5  # so many strings such as "$5" may be the names of categories
 
 
-class Sorting(NamedTuple):
+class ColumnTypes(NamedTuple):
     categories: list[str]
     numbers: list[str]
     notes: dict[str, str]  # why a column is no field, or why integers are a category
 
 
+class Verdict(NamedTuple):
+    kind: str
+    remark: str | None = None
+    set_aside: str | None = None  # why it is no field, unless the user names it
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a fit looks at, and what is known about them."""
+
+    rows: pl.DataFrame
+    table: Table
+    from_text: bool
+    owners: np.ndarray | None = None  # each row's entity, where rows are events
+    times: np.ndarray | None = None
+    clock: Clock | None = None
+    values_decide: bool = True  # whether integers may be taken as codes for their values alone
+
+
 def _integers(column: pl.Series) -> pl.Series | None:
     if not column.dtype.is_integer():
         column = column.fill_nan(None) if column.dtype.is_float() else column
+        if column.dtype == pl.String:
+            column = column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None)
         if not as_text(column.drop_nulls().head(100)).str.contains(r"^-?\d+(\.0)?$").all():
             return None
         text = as_text(column).str.strip_suffix(".0")
         column = text.cast(pl.Int128, strict=False)
         if column.null_count() > text.null_count():
             return None
-    return column.drop_nulls() if column.null_count() < len(column) else None
-
-
-def _is_serial(name: str, integers: pl.Series) -> bool:
-    """Whether these label rows, if all differ. Amounts so close together would repeat."""
-    values = integers.cast(pl.Float64).to_numpy()
-    extent, count = values.max() - values.min(), len(values)
-    return bool(
-        CODE.search(name)
-        or re.search(r"(?i)num(ber)?$|号$", name)
-        or extent < max(2 * count, count**2 / 20)
-    )
+    return column if column.null_count() < len(column) else None
 
 
 def _is_unique(column: pl.Series) -> bool:
@@ -57,47 +70,109 @@ def _is_unique(column: pl.Series) -> bool:
     )
 
 
-def _judge(column: pl.Series, from_text: bool) -> tuple[str, str | None, str | None]:
-    """Its kind, a remark on that, and a reason to set it aside."""
-    dtype, name = column.dtype, column.name
-    written = from_text and dtype == pl.String
-    numeric = (
-        dtype.is_numeric() or dtype in (pl.Duration, pl.Null) or (written and holds_numbers(column))
-    )
-    dated = dtype == pl.String and column.count() and column.str.contains(DATE).all()
-    if not numeric and (dtype.is_temporal() or dated):
-        return "date", None, "a further date"
-    integers = _integers(column) if numeric and dtype != pl.Duration else None
-    kind, remark = "number" if numeric else "category", None
-    if integers is not None and CODE.search(name):
-        kind, remark = "category", f"named like a code; --numeric {name} takes it as a number"
+def _is_serial(name: str, values: np.ndarray, sample: Sample) -> bool:
+    """Whether integers that all differ count the rows. A meter's readings all differ too."""
+    if hint(name) == QUANTITY:
+        return False
+    if is_numbering(name):
+        return True
+    extent = np.nanmax(values) - np.nanmin(values)
+    if sample.owners is not None and not sample.owners.any():  # one entity
+        return bool(extent < len(values))
+    if extent < 2 * max(len(values), np.ptp(sample.rows[ROW].to_numpy())):
+        return True
+    if sample.times is None or sample.owners is None:
+        return False
+    # Order numbers rise through time whoever orders, and each entity's meter rises by itself.
+    order = np.argsort(values)
+    switches = np.mean(np.diff(sample.owners[order]) != 0)
+    return bool(switches > 0.1 and np.all(np.diff(sample.times[order]) >= 0))
+
+
+def _code_reason(name: str, values: np.ndarray, sample: Sample) -> str | None:
+    if name in sample.table.categorical:
+        return "a category in its table"
+    if hint(name) == CODE:
+        return "named like a code"
+    if hint(name) is None and sample.values_decide and np.nanmax(np.abs(values)) < 2**53:
+        integers = np.nan_to_num(values).astype(np.int64)
+        return "its values look like codes" if look_like_codes(integers, sample.owners) else None
+    return None
+
+
+def _judge_numbers(column: pl.Series, sample: Sample) -> Verdict:
+    name = column.name
+    if column.dtype in (pl.Duration, pl.Null):
+        return Verdict(NUMBER)
+    values = column.cast(pl.Float64, strict=False).to_numpy()
+    named = hint(name)
+    if sample.owners is not None and named in (None, TIME):
+        finite = values[np.isfinite(values)]
+        if counts_time(finite, name, named == TIME, sample.clock):
+            return Verdict(DATE)
+    if _integers(column) is None:
+        return Verdict(CATEGORY if name in sample.table.categorical else NUMBER)
+    verdict = Verdict(NUMBER)
+    if reason := _code_reason(name, values, sample):
+        verdict = Verdict(CATEGORY, f"{reason}; --numeric {name} takes it as a number")
+    if _is_unique(column) and (reason or _is_serial(name, values, sample)):
+        return verdict._replace(set_aside="different in every row")
+    return verdict
+
+
+def _means_numbers(text: pl.Series, from_text: bool) -> bool:
+    if hint(text.name) == QUANTITY and from_text:
+        return spells_numbers(text)
+    if from_text:
+        return holds_numbers(text)
+    # Typed strings are categories, unless they are plainly money.
+    has_marks = text.drop_nulls().head(100).str.contains(CURRENCY).any()
+    return has_marks and spells_numbers(text) and text.n_unique() > PRICE_TIERS
+
+
+def _judge(column: pl.Series, sample: Sample) -> Verdict:
+    dtype = column.dtype
+    is_text = dtype == pl.String
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Null):
+        verdict = _judge_numbers(column, sample)
+    elif dtype.is_temporal() or (is_text and spells_dates(column)):
+        return Verdict(DATE)
+    elif is_text and _means_numbers(column, sample.from_text):
+        verdict = _judge_numbers(column, sample)
+    else:
+        if is_text:
+            refuse_packed(column, sample.table)
+        verdict = Verdict(CATEGORY, None, "different in every row" if _is_unique(column) else None)
     if len(column) > 1 and column.eq_missing(column.head(1)).all():
-        return kind, remark, "constant"
-    labels = not numeric or (integers is not None and _is_serial(name, integers))
-    return kind, remark, "different in every row" if labels and _is_unique(column) else None
+        return verdict._replace(set_aside="constant")
+    return verdict
 
 
-def sort_columns(rows: pl.DataFrame, names: list[str], roles: Roles, from_text: bool) -> Sorting:
+def infer_column_types(sample: Sample, names: list[str], roles: Roles) -> ColumnTypes:
     """A column that the user names is always a field, and so is the only one."""
     check_names(roles.categorical, names, "categorical")
     check_names(roles.numeric, names, "numeric")
-    sorting, named = Sorting([], [], {}), set(roles.fields or [])
+    types = ColumnTypes(categories=[], numbers=[], notes={})
+    named = set(roles.fields or [])
     for name in names:
         if name in roles.categorical or name in roles.numeric:
-            (sorting.categories if name in roles.categorical else sorting.numbers).append(name)
+            (types.categories if name in roles.categorical else types.numbers).append(name)
             continue
-        kind, remark, reason = _judge(rows[name], from_text)
-        if kind == "date" and name in named:
+        verdict = _judge(sample.rows[name], sample)
+        if verdict.kind == DATE and name in named:
             raise SeqpressError(
-                f"{listing([name])} holds dates, which can be time= but not a field."
+                f"{listing([name])} holds dates, which can be time= but not a field. "
+                "If they are no dates, name the column in numeric= or categorical=."
             )
-        if kind == "date" or (reason and name not in named and len(names) > 1):
-            sorting.notes[name] = f"{reason}: not a field"
-            continue
-        (sorting.categories if kind == "category" else sorting.numbers).append(name)
-        if remark:
-            sorting.notes[name] = remark
-    return sorting
+        if verdict.kind == DATE:
+            types.notes[name] = FURTHER_DATE
+        elif verdict.set_aside and name not in named and len(names) > 1:
+            types.notes[name] = f"{verdict.set_aside}: not a field"
+        else:
+            (types.categories if verdict.kind == CATEGORY else types.numbers).append(name)
+            if verdict.remark:
+                types.notes[name] = verdict.remark
+    return types
 
 
 def incidental_notes(table: Table, roles: Roles) -> dict[str, str]:

@@ -76,7 +76,10 @@ def _defused(quoted: re.Match[str]) -> str:
 
 def _has_quotes(source: Path | bytes) -> bool:
     with open_text(source, None) as file:
-        return any(b'"' in block for block in iter(lambda: file.buffer.read(2**20), b""))
+        while block := bytes(file.buffer.read(2**20)):
+            if b'"' in block:
+                return True
+    return False
 
 
 def _undrawn(source: Path | bytes) -> bytes:

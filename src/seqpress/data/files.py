@@ -54,7 +54,7 @@ def _sheet_as_text(source: Path | bytes) -> bytes:
     try:
         book = fastexcel.read_excel(source)
         text, numbers = (
-            book.load_sheet(0, header_row=None, dtypes=kind).to_polars()  # type: ignore[arg-type]
+            book.load_sheet(0, header_row=None, dtypes=kind).to_polars()
             for kind in ("string", "float")
         )
     except fastexcel.FastExcelError as error:

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from seqpress.data.columns import Sorting, describe_columns, incidental_notes, sort_columns
+from seqpress.data.columns import (
+    ColumnTypes,
+    Sample,
+    describe_columns,
+    incidental_notes,
+    infer_column_types,
+)
 from seqpress.data.fields import Category, encode_categories
 from seqpress.data.ids import check_ids, id_type_of
 from seqpress.data.numbers import as_numbers
@@ -19,6 +25,7 @@ from seqpress.errors import SeqpressError
 VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
 MEASURED = 20_000  # rows that set the scales
 TAIL = 10.0  # scaled values grow logarithmically beyond this
+JUDGED_COLUMNS = 50
 ALIKE_COLUMNS, ALIKE_SHARE = 16, 0.75
 
 
@@ -34,17 +41,19 @@ class Rows(NamedTuple):
         return Rows(self.numbers[rows], others, None if self.ids is None else self.ids.gather(rows))
 
 
-def examine(table: Table, roles: Roles) -> tuple[Rows, Sorting, list[str]]:
+def examine(table: Table, roles: Roles) -> tuple[Rows, ColumnTypes, list[str]]:
     """At fit: the table's rows, what its columns are, and the order of the fields."""
     table = table.aligned(roles.named)
     roles.check(table.schema.names())
     names = roles.choose(table.schema.names(), table.incidental)
     rows = table.collect(roles.keys + names)
-    sorting = sort_columns(rows, names, roles, bool(table.separator))
+    # Among many columns, such as pixels or counts of words, some would look like codes by chance.
+    sample = Sample(rows, table, bool(table.separator), values_decide=len(names) <= JUDGED_COLUMNS)
+    sorting = infer_column_types(sample, names, roles)
     # A pixel that is always black is still part of the picture.
     constant = [name for name, note in sorting.notes.items() if note.startswith("constant")]
     if len(sorting.numbers) >= ALIKE_COLUMNS and constant:
-        sorting = sort_columns(rows, names, replace(roles, fields=constant), bool(table.separator))
+        sorting = infer_column_types(sample, names, replace(roles, fields=constant))
     sorting.notes.update(incidental_notes(table, roles))
     fields = {*sorting.categories, *sorting.numbers}
     if rows.is_empty() or not fields:
@@ -105,7 +114,7 @@ class Columns:
 
     @classmethod
     def fit(
-        cls, rows: Rows, sorting: Sorting, order: list[str], scale: str, is_table: bool
+        cls, rows: Rows, sorting: ColumnTypes, order: list[str], scale: str, is_table: bool
     ) -> Self:
         categories = [Category.fit(column, VOCABULARY) for column in rows.others]
         centre, unit, scale = _scales(rows.numbers, scale)

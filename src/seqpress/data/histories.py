@@ -26,6 +26,15 @@ class Histories:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def owners(self) -> np.ndarray:
+        """For each row, a number that its entity's other rows share."""
+        entities = self.keys.to_series().rank("dense").to_numpy() - 1
+        if self.keys.columns[0] == "window_end":  # of one series without an id
+            entities = np.zeros_like(entities)
+        owners = np.zeros(len(self.rows), np.int64)
+        owners[ranges(self.starts, self.lengths)] = np.repeat(entities, self.lengths)
+        return owners
+
     def take(self, chosen: np.ndarray) -> Self:
         """These histories, without the rows outside them. Tied rows, yet to be ordered, stay."""
         starts, lengths = self.starts[chosen], self.lengths[chosen]

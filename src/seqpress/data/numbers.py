@@ -7,15 +7,34 @@ from seqpress.data.cells import as_text
 from seqpress.data.table import Table
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
-# Digits however they are dressed: 1,234.5 or $12 or 15%.
-DRESSED = r"^[-+(\u2212]?\p{Sc}?\s?-?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%)]?\s?\p{Sc}?$"
+CURRENCY = (
+    r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|BRL|MXN|RUB|SEK|NOK|DKK|PLN"
+    r"|CZK|HUF|TRY|ZAR|KRW|HKD|SGD|IDR|AED|Rs\.?|Rp|kr\.?|zł|Kč|\u0440\u0443\u0431\.?|元|円|원)"
+)
+# Digits however they are dressed: 1,234.5 or + $12 or 12 EUR or 15%.
+DRESSED = (
+    rf"^[-+(\u2212]?\s?{CURRENCY}?\s?[-+(\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?"
+    rf"[-%)]?\s?{CURRENCY}?\)?$"
+)
 GROUPED = r"^[-+]?[1-9]\d{0,2}(?:MARK\d{3})+"  # MARK stands for a thousands separator
+
+
+def has_leading_zeros(text: pl.Series) -> bool:
+    """Whether digits are padded, as postal codes are. One odd cell among amounts is no padding."""
+    padded = text.filter(text.str.contains(r"^0\d+$"))
+    if padded.is_empty():
+        return False
+    is_one_width = text.drop_nulls().str.len_bytes().n_unique() == 1
+    is_common = padded.n_unique() >= 3 or len(padded) > 0.1 * text.count()
+    return (is_one_width or is_common) and not padded.str.contains(r"^0+$").all()
 
 
 def holds_numbers(text: pl.Series) -> bool:
     """Whether a column of text is meant as numbers, even if a few cells are not."""
-    if text.str.contains(r"^0\d+$").any():
-        return False
+    return not has_leading_zeros(text) and spells_numbers(text)
+
+
+def spells_numbers(text: pl.Series) -> bool:
     if text.cast(pl.Float64, strict=False).null_count() == text.null_count():
         return True
     given = text.filter(~text.str.to_lowercase().is_in(MISSING))
@@ -49,7 +68,9 @@ def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     readings = [read_with_mark(plain, decimal) for decimal in stated or ".,"]
     strays = [given & reading.is_null() for reading in readings]
     best = int(np.argmin([int(stray.sum()) for stray in strays]))
-    advice = f"Correct those rows, or pass --categorical {text.name} if it is a category."
+    has_marks = text.filter(strays[best]).str.contains(CURRENCY).any()
+    mend = "Remove the currency marks" if has_marks else "Correct those rows"
+    advice = f"{mend}, or pass --categorical {text.name} if it is a category.{table.layout_hint}"
     table.refuse(strays[best], text, rows, "holds text or formatted numbers", advice)
     # Files with commas between their cells have decimal points.
     if not stated and not any(stray.any() for stray in strays) and table.separator != ",":

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from seqpress.data.columns import DATE
+from seqpress.data.further_dates import spells_dates
 from seqpress.data.numbers import holds_numbers
-from seqpress.data.table import ROW, Table
+from seqpress.data.table import ROW, SEPARATORS, Table
+from seqpress.errors import SeqpressError, listing
 
 NUMBER = r"(?i:[-+]?[\d.]+(e[-+]?\d+)?|nan?)"
 STEP = rf"{NUMBER}(:{NUMBER})*"
@@ -27,8 +29,33 @@ def _looks_packed(column: pl.Series) -> bool:
     return (
         cells.str.contains(PACKED).sum() > len(cells) / 2
         and cells.str.contains(r"[\s\[]").any()
-        and not cells.str.contains(f"{GROUPED_DIGITS}|{DATE}").all()
+        and not cells.str.contains(GROUPED_DIGITS).all()
+        and not spells_dates(cells)
     )
+
+
+def refuse_packed(column: pl.Series, table: Table) -> None:
+    """Of a column that would be a category: each cell may hold a series, or a whole row."""
+    cells = column.drop_nulls().head(200).str.strip_chars()
+    if cells.n_unique() <= len(cells) / 2:
+        return
+    pieces = cells.str.extract_all(r"[^\s:\x01]+")
+    has_numbers = pieces.list.eval(pl.element().str.contains(f"^{NUMBER}$")).list.any().all()
+    counts = pieces.list.len().to_numpy()
+    is_alone = table.separator and len(table.schema) - (ROW in table.schema) == 1
+    if is_alone and has_numbers and counts.min() == counts.max() > 1:
+        raise SeqpressError(
+            f"{table.name} reads as one column ({listing(cells.head(1))}). {SEPARATORS} "
+            f"If each line is one series, pass --sequence {column.name}."
+        )
+    numeric = cells.filter(~cells.str.contains("[\"']"))
+    is_long = np.median(counts) >= 4 or numeric.str.contains(r"\d\.\d").any()  # no phone number
+    if len(numeric) > len(cells) / 2 and is_long and _looks_packed(numeric):
+        raise SeqpressError(
+            f'Column "{column.name}" holds a series in each cell ({listing(cells.head(1))}), '
+            "which needs one row per id.\nGive each row an id of its own, or leave the series out "
+            f"with --ignore {column.name}."
+        )
 
 
 def _steps(cells: pl.Series, rows: pl.Series, table: Table) -> pl.Series:

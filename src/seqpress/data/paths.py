@@ -58,10 +58,10 @@ def _in_folder(folder: Path) -> list[Path]:
                 files.append(Path(parent, name))
     _refuse_versioned_tables(files)
     if others := sorted(file for file in files if not _is_table(file)):
-        names = listing((file.relative_to(folder) for file in others), 3)
+        unknown = listing((file.relative_to(folder) for file in others), 3)
         wanted = next(filter(_is_table, files), others[0])
         raise SeqpressError(
-            f"The folder {folder} holds {names}, which may or may not be data. "
+            f"The folder {folder} holds {unknown}, which may or may not be data. "
             f'Name the files to read with a glob, such as "{folder}/**/*{wanted.suffix}".'
         )
     return files

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from seqpress.data.columnar import from_arrow
+from seqpress.data.columnar import dictionary_columns, from_arrow
 from seqpress.data.files import open_files
 from seqpress.data.paths import FORMATS, find_all, suffix
 from seqpress.data.table import Dialect, Log, Table, silent, unreadable
@@ -22,6 +23,11 @@ MIXED = "mixed", "mixed-integer"  # as pandas calls a column of both numbers and
 def is_pandas(data: Any) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def _is_arrow(data: Any) -> bool:
+    has_stream = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
+    return has_stream and not isinstance(data, pl.DataFrame | pl.LazyFrame)
 
 
 def is_path(data: Any) -> bool:
@@ -60,7 +66,10 @@ def _readable_type(column: Any) -> Any:
     offset = zone and zone.utcoffset(None)  # None unless the zone is a fixed offset
     if offset is not None and "/" not in str(zone):
         return pandas.DatetimeTZDtype(column.dtype.unit, require_fixed_zone(offset, column.name))
-    if column.dtype == object and pandas.api.types.infer_dtype(column) in MIXED:
+    values = getattr(column.dtype, "categories", column)
+    if isinstance(values.dtype, pandas.IntervalDtype):  # as `cut` and `qcut` give
+        return "string"
+    if values.dtype == object and pandas.api.types.infer_dtype(values) in MIXED:
         return "string" if np.isscalar(column.dropna().iloc[0]) else None
     return None
 
@@ -83,15 +92,19 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
         if isinstance(data[0], str) and suffix(data[0]) not in FORMATS:
             return None
         return open_files(list(data), dialect, log)
+    categorical = []
     try:
         if is_pandas(data):
+            categorical = [str(name) for name, dtype in data.dtypes.items() if dtype == "category"]
             data = _from_pandas(data)
         elif type(data) is dict:
             data = pl.DataFrame(data)
-        elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-            data = data if isinstance(data, pl.DataFrame) else from_arrow(data)
+        elif _is_arrow(data):
+            categorical = dictionary_columns(data)
+            data = from_arrow(data)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise unreadable("the table", error) from error
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return Table(data.lazy(), dialect=dialect, log=log, is_lazy=isinstance(data, pl.LazyFrame))
+        table = Table(data.lazy(), dialect=dialect, log=log, categorical=categorical)
+        return replace(table, is_lazy=isinstance(data, pl.LazyFrame))
     return None

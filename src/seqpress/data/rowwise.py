@@ -16,7 +16,7 @@ from seqpress.errors import SeqpressError
 def _starts_with_label(table: Table) -> bool:
     """As the UCR archive's files do: whole numbers first, and then a series that is not."""
     first, *rest = table.frame.head(1000).collect().select(pl.all().cast(pl.Float64, strict=False))
-    if (first % 1 != 0).any():
+    if not rest or (first % 1 != 0).any():
         return False
     if not any((column.fill_nan(None) % 1 != 0).any() for column in rest):
         raise SeqpressError(

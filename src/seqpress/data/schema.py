@@ -9,7 +9,14 @@ import polars as pl
 from seqpress.data import clock as clocks
 from seqpress.data.cells import stable_hash
 from seqpress.data.clock import Clock
-from seqpress.data.columns import describe_columns, incidental_notes, sort_columns
+from seqpress.data.columns import (
+    FURTHER_DATE,
+    ColumnTypes,
+    Sample,
+    describe_columns,
+    incidental_notes,
+    infer_column_types,
+)
 from seqpress.data.fields import Category, Fields, Number
 from seqpress.data.histories import Histories
 from seqpress.data.ids import NO_ID
@@ -19,7 +26,7 @@ from seqpress.data.scaling import Scaler
 from seqpress.data.selection import Selection
 from seqpress.data.table import Log
 from seqpress.data.times import TimeReading
-from seqpress.errors import SeqpressError
+from seqpress.errors import SeqpressError, listing
 from seqpress.kernels.hashing import hash_bytes
 from seqpress.kernels.ties import order_ties
 from seqpress.ragged import Layout, Ragged, offsets_of, ranges
@@ -86,6 +93,36 @@ def _constant_within_entities(histories: Histories, names: list[str]) -> list[st
     ]
 
 
+def _column_types(found: Selection, clock: Clock | None) -> ColumnTypes:
+    histories = found.histories
+    roles = found.roles
+    if found.form.startswith("array") or roles.wide:  # their values were put there on purpose
+        sample = Sample(histories.rows, found.table, from_text=False, values_decide=False)
+        types = infer_column_types(sample, found.fields, replace(roles, fields=found.fields))
+    else:
+        sample = Sample(
+            rows=histories.rows,
+            table=found.table,
+            from_text=bool(found.table.separator),
+            owners=histories.owners(),
+            times=histories.times,
+            clock=clock,
+        )
+        types = infer_column_types(sample, found.fields, roles)
+    if clock is None:
+        dates = [name for name, note in types.notes.items() if note == FURTHER_DATE]
+        constant = _constant_within_entities(histories, dates)
+        changing = [name for name in dates if name not in constant]
+        if changing and histories.lengths.max() > 1:
+            raise SeqpressError(
+                f"There is no time column, and {listing(changing)} holds dates. "
+                f"Pass --time {changing[0]} to order the events by it, or --ignore {changing[0]} "
+                "to take the rows in their own order."
+            )
+    types.notes.update(incidental_notes(found.table, roles))
+    return types
+
+
 @dataclass(frozen=True)
 class Schema:
     roles: Roles
@@ -100,11 +137,6 @@ class Schema:
     def fit(cls, found: Selection, kind: str) -> Self:
         """`found` has no empty history."""
         histories, rows, roles = found.histories, found.histories.rows, found.roles
-        from_text = bool(found.table.separator) and not roles.wide
-        # An array's channels were put there on purpose, so none is set aside.
-        chosen = replace(roles, fields=found.fields) if found.form.startswith("array") else roles
-        categories, numbers, notes = sort_columns(rows, found.fields, chosen, from_text)
-        notes |= incidental_notes(found.table, roles)
         clock, regular = None, True
         if found.reading and histories.times is not None and histories.moments is not None:
             times = histories.times[ranges(histories.starts, histories.lengths)]
@@ -119,6 +151,7 @@ class Schema:
                 scalers={name: Scaler.fit(x, linear=False) for name, x in measures.items()},
                 ending=FittedEnd.fit(histories, found.is_cut),
             )
+        categories, numbers, notes = _column_types(found, clock)
         if not (categories or numbers or clock):
             raise SeqpressError("There is nothing to learn from: no field, and no time column.")
         if kind == "series" and not numbers:

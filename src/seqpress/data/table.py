@@ -68,6 +68,7 @@ class Table:
     log: Log = silent
     is_lazy: bool = True  # else it is in memory already
     is_json: bool = False
+    categorical: list[str] = field(default_factory=list)  # a type that Polars drops from numbers
     id_type: str | None = None  # that a text file's ids must have, once a fit has settled it
 
     @cached_property
@@ -91,10 +92,12 @@ class Table:
         if not (renames := respellings(self.schema.names(), wanted)):
             return self
         partitions = [renames.get(name, name) for name in self.partitions]
-        return replace(self, frame=self.frame.rename(renames), partitions=partitions)
+        categorical = [renames.get(name, name) for name in self.categorical]
+        frame = self.frame.rename(renames)
+        return replace(self, frame=frame, partitions=partitions, categorical=categorical)
 
     @property
-    def _layout_hint(self) -> str:
+    def layout_hint(self) -> str:
         if self.separator and len(self.schema) == 1:
             return f" {SEPARATORS}"
         if self.headless and self.dialect.header is None:
@@ -106,7 +109,7 @@ class Table:
         if absent := [column for column in columns if column not in schema]:
             raise SeqpressError(
                 f"There is no column {listing(absent)} in {self.name}. "
-                f"Its columns are {listing(schema, 30)}.{self._layout_hint}"
+                f"Its columns are {listing(schema, 30)}.{self.layout_hint}"
             )
 
     @property

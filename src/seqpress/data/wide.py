@@ -5,9 +5,8 @@ import re
 from seqpress.data.table import Table
 from seqpress.errors import SeqpressError, listing
 
-COUNTED = re.compile(
-    r"\D*(\d+|\d{4}([-/_]\D?\d\d?)+)\D*"
-)  # one number, or a date with the year first
+# One number, or a date with the year first.
+COUNTED = re.compile(r"\D*(\d+|\d{4}([-/_]\D?\d\d?)+)\D*")
 
 
 def _pattern(name: str) -> str:

@@ -14,7 +14,7 @@ import torch
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from seqpress.data import flat, results, sampling
-from seqpress.data.columns import Sorting
+from seqpress.data.columns import ColumnTypes
 from seqpress.data.flat import Columns, Rows
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Roles
@@ -241,7 +241,7 @@ class DenseAutoencoder(Autoencoder):
         kinds = [np.float64, np.float32]
         return Rows(check_array(data, dtype=kinds, ensure_all_finite="allow-nan"), pl.DataFrame())
 
-    def _examine(self, data: Any) -> tuple[Rows, Sorting, list[str], bool]:
+    def _examine(self, data: Any) -> tuple[Rows, ColumnTypes, list[str], bool]:
         """At fit: the rows, what their columns are, the fields' order, and if it is a table."""
         fields = None if self.fields is None else names(self.fields)
         listed = map(names, (self.ignore, self.categorical, self.numeric))
@@ -252,7 +252,7 @@ class DenseAutoencoder(Autoencoder):
             raise SeqpressError("A matrix has no named columns: pass a table, or name none.")
         rows = self._matrix(data)
         numbers = [f"x{i}" for i in range(rows.numbers.shape[1])]
-        return rows, Sorting([], numbers, {}), numbers, False
+        return rows, ColumnTypes([], numbers, {}), numbers, False
 
     def _read(self, data: Any, columns: Columns) -> Rows:
         if isinstance(data, Rows):
