@@ -411,3 +411,26 @@ def test_a_given_unit_holds_whatever_the_numbers_look_like(events):
     model = quick("user", "at", time_unit="ms").fit(offsets)
     dates = offsets.with_columns(pl.from_epoch("at", "ms"))
     assert_same(model.transform(offsets), quick("user", "at").fit_transform(dates))
+
+
+@pytest.mark.parametrize("form", ["frame", "file"])
+def test_labels_with_a_moment_are_predicted_from_earlier_events_alone(form, tmp_path):
+    log = two_years()
+    labels = log.group_by("user").agg(churned=AT.max() < NEW_YEAR, as_of=NEW_YEAR).sort("user")
+    model = quick("user", "at", max_steps=0).fit(log)
+    expected = evaluate(model, log, labels.drop("as_of"), as_of=NEW_YEAR, folds=3)
+    assert expected.scores["score"].max() < 0.65  # the log is noise
+    if form == "file":
+        labels.rename({"as_of": "As Of"}).write_csv(tmp_path / "labels.csv")
+        labels = tmp_path / "labels.csv"
+    for as_of in (None, "2024-01-01"):
+        scores = evaluate(model, log, labels, as_of=as_of, folds=3).scores
+        assert_same(scores.head(4), expected.scores.head(4))
+    for as_of in ("latest", "2024-01-20"):
+        with pytest.raises(SeqpressError, match='"as_of" of the labels says otherwise'):
+            evaluate(model, log, labels, as_of=as_of)
+
+    supervised = quick("user", "at", max_steps=0, label_weight=1.0)
+    assert supervised.fit_transform(log, labels).equals(
+        supervised.fit_transform(log.filter(AT < NEW_YEAR), labels)
+    )

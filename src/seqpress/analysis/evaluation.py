@@ -136,7 +136,7 @@ def evaluate(
     `cutoffs` are the `as_of`, `lookback` and `lengths` of `transform`.
     """
     parameters.check({"folds": folds, "label_kind": label_kind, "random_state": random_state})
-    study = open_study(model, X, cutoffs)
+    study = open_study(model, X, cutoffs, labels)
     if (truth := study_labels(study, X, labels, label, label_kind)) is None:
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
     refuse_as_field(truth.name, study.fields)

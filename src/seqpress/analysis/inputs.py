@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
+from seqpress.data.label_cutoffs import cutoff_for
 from seqpress.data.labels import Labels, read_labels
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.table import plain_name
@@ -12,10 +15,14 @@ from seqpress.estimators.study import Study
 CUTOFFS = ("as_of", "lookback", "lengths")
 
 
-def open_study(model: Any, data: Any, cutoffs: dict[str, Any]) -> Study:
+def open_study(model: Any, data: Any, cutoffs: dict[str, Any], labels: Any = None) -> Study:
     allowed = CUTOFFS if isinstance(model, SequenceAutoencoder) else ()
     if foreign := [name for name in cutoffs if name not in allowed]:
         raise SeqpressError(f"{listing(foreign)} does not apply to a {type(model).__name__}.")
+    if labels is not None and isinstance(model, SequenceAutoencoder):
+        check_is_fitted(model)
+        as_of = cutoff_for(labels, cutoffs.get("as_of"), model.schema_.roles, model._dialect)
+        cutoffs = cutoffs | {"as_of": as_of}
     if not len(study := model._study(data, **cutoffs)):
         raise SeqpressError(
             "There is nothing to analyse: the input is empty, or as_of is before it."

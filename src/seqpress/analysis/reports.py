@@ -227,7 +227,7 @@ def report(
 ) -> None:  # fmt: skip
     """Write one self-contained HTML page. Labels, as `evaluate` takes them, colour its map."""
     parameters.check({"label_kind": label_kind})
-    study = open_study(model, X, cutoffs)
+    study = open_study(model, X, cutoffs, labels)
     sections = _sections(study, study_labels(study, X, labels, label, label_kind))
     body = [tag("section", tag("h2", name), tag("p", lead), part) for name, lead, part in sections]
     with replacing(path) as file:

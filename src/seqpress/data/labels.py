@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.data.cells import as_text
+from seqpress.data.cutoffs import AS_OF
 from seqpress.data.matching import Matched, keyed_by, match
 from seqpress.data.numbers import MISSING, as_numbers, holds_numbers
 from seqpress.data.readers import is_pandas, open_array, open_table
@@ -88,7 +89,9 @@ class Labels(NamedTuple):
 def _as_table(given: Any, id: str | None, dialect: Dialect, log: Log) -> Table:
     if hasattr(given, "to_frame") and is_pandas(given.to_frame()):
         given = given.to_frame(given.name or UNNAMED)
-        given = given.rename_axis(id).reset_index() if id else given.reset_index(drop=True)
+        if id and given.index.nlevels == 1:
+            given = given.rename_axis(id)
+        given = given.reset_index(drop=not id)
     elif isinstance(given, dict) and id and id not in given:
         given = pl.DataFrame({id: list(given), UNNAMED: list(given.values())}, strict=False)
     if table := open_table(given := open_array(given), dialect, log):
@@ -115,7 +118,8 @@ def read_labels(
     """
     id = None if keys is None else keys.columns[0]
     table, shared = keyed_by(_as_table(given, id, replace(dialect, header=None), log), keys)
-    others = [x for x in table.schema if x not in shared and x not in table.incidental]
+    others = [x for x in table.schema if x not in (*shared, *table.incidental)]
+    others = [x for x in others if plain_name(x) != AS_OF]
     named = [x for x in others if plain_name(x) == plain_name(name or "label")]
     if len(named or others) != 1:
         raise SeqpressError(

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from seqpress.data import items, results, sampling
 from seqpress.data.gathering import Supervision, gather
+from seqpress.data.label_cutoffs import cutoff_for
 from seqpress.data.labels import Labels, refuse_as_field
 from seqpress.data.partitions import Partitions
 from seqpress.data.roles import Request, Roles
@@ -249,6 +250,9 @@ class SequenceAutoencoder(Autoencoder):
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
         selector = Selector(self._roles(), self._dialect, self._log)
+        if self.label_weight:
+            as_of = cutoff_for(y, request.as_of, selector.roles, self._dialect)
+            request = request._replace(as_of=as_of)
         if warm := self._is_warm():
             selector, request = self._continuation(request)
         supervision = Supervision(y, self.label_kind) if self.label_weight else None
