@@ -10,7 +10,9 @@ from samples import make_series, quick
 
 import seqpress
 from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, anomalies, evaluate, similar
+from seqpress.analysis.maps import traits_of
 from seqpress.analysis.probes import assign_folds
+from seqpress.data.aggregates import Aggregates
 from seqpress.data.labels import Labels
 
 RNG = np.random.default_rng(0)
@@ -230,3 +232,10 @@ def read_projector(folder):
     return text_format.Parse(
         (folder / "projector_config.pbtxt").read_text("utf-8"), ProjectorConfig()
     )
+
+
+def test_a_clusters_traits_are_true_means():
+    counts = np.array([1.0, 100.0, 10.0, 1.0, 2.0, 3.0])
+    features = Aggregates(["events"], np.log1p(counts, dtype=np.float32)[:, None], [True])
+    (trait,) = traits_of(np.arange(6) < 3, features)
+    assert (trait.inside, trait.outside) == pytest.approx((37, 2))

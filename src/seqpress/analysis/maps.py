@@ -22,7 +22,7 @@ class Map(NamedTuple):
 
 class Trait(NamedTuple):
     name: str
-    inside: float  # in the user's units
+    inside: float  # a mean, in the user's units
     outside: float
 
 
@@ -82,7 +82,9 @@ def traits_of(members: np.ndarray, features: Aggregates) -> list[Trait]:
             chosen.append(column)
         if len(chosen) == TRAITS:
             break
-    return [
-        Trait(features.names[i], features.in_units(i, inside[i]), features.in_units(i, outside[i]))
-        for i in chosen
-    ]
+    traits = []
+    for column in chosen:
+        own = features.in_units(column)
+        means = (float(np.nanmean(own[rows])) for rows in (members, ~members))
+        traits.append(Trait(features.names[column], *means))
+    return traits

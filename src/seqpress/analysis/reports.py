@@ -129,7 +129,7 @@ def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray
             (x.name, *(f"{v:.1%}" if x.name.startswith("share") else _number(v) for v in x[1:]))
             for x in ([] if members.all() else traits_of(members, features))
         ]
-        return title, table(["", "Here", "Elsewhere"], lines) if lines else tag(
+        return title, table(["Mean of", "Here", "Elsewhere"], lines) if lines else tag(
             "p", "Nothing stands out."
         )
 

@@ -38,8 +38,10 @@ class Aggregates(NamedTuple):
         names, values, logged = zip(*columns, strict=True)
         return cls(list(names), np.array(values, np.float32).T, list(logged))
 
-    def in_units(self, column: int, value: float) -> float:
-        return float(np.sign(value) * np.expm1(abs(value))) if self.logged[column] else float(value)
+    def in_units(self, column: int) -> np.ndarray:
+        """A column's values without their logarithm."""
+        values = self.values[:, column].astype(np.float64)
+        return np.sign(values) * np.expm1(np.abs(values)) if self.logged[column] else values
 
 
 def _statistics(values: np.ndarray, batch: Ragged) -> np.ndarray:
