@@ -59,7 +59,7 @@ def curve_experiment(
         raise SeqpressError(f"noise must be a finite number; got {noise}.")
     series, labels = make_curves(1000, noise, seed)
     fitted = len(series) * 2 // 3
-    vectors = model.fit(series[:fitted]).transform(series)
+    vectors = np.asarray(model.fit(series[:fitted]).transform(series))
     probe = RidgeClassifierCV(alphas=np.logspace(-3, 4, 15)).fit(vectors[:fitted], labels[:fitted])
     accuracy = float(probe.score(vectors[fitted:], labels[fitted:]))
 

@@ -15,17 +15,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 import torch
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress import storage
 from seqpress.data import results
-from seqpress.data.readers import open_table
+from seqpress.data.readers import is_pandas, open_table
 from seqpress.data.table import Dialect
 from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import parameters
 from seqpress.estimators.board import PROJECTED
+from seqpress.estimators.pipelines import feeds_scikit_learn
 from seqpress.estimators.reporting import log
 from seqpress.estimators.session import Session
 from seqpress.estimators.study import Study
@@ -102,6 +104,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     network_: Any
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
+    # These act on a fitted model as they are set. All others wait for the next fit.
+    _live_parameters: tuple[str, ...] = ("prefix",)
 
     if TYPE_CHECKING:
 
@@ -242,7 +246,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` give a "pandas" or "polars" frame where it would give an array."""
+        """Have `transform` give a "pandas" or "polars" frame, whatever its input."""
         if transform not in (None, "default", "pandas", "polars"):
             raise SeqpressError(
                 f'transform must be "default", "pandas" or "polars"; got {transform!r}.'
@@ -288,16 +292,36 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
             return results.like(study.explained(study.named_keys, scores, causes), data)
         if study.keys is None:
             return scores
-        return results.like(results.keyed(study.keys, pl.DataFrame({"score": scores})), data)
+        result = results.like(results.keyed(study.keys, pl.DataFrame({"score": scores})), data)
+        return self._indexed(result, study.keys, data)
+
+    @property
+    def _container(self) -> str:
+        """What `set_output` asks for, or else scikit-learn's global `transform_output`."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"])
+
+    def _in_container(self, frame: pl.DataFrame, data: Any) -> Any:
+        if self._container == "default":
+            return results.like(frame, data)
+        return frame.to_pandas() if self._container == "pandas" else frame
 
     def _shaped(self, vectors: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
-        if keys is not None:
-            return results.like(results.keyed(keys, self._frame(vectors)), data)
-        container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
-        if container != "pandas":
-            return vectors if container == "default" else self._frame(vectors)
-        frame = self._frame(vectors).to_pandas()
-        return frame.set_axis(data.index) if hasattr(data, "iloc") else frame
+        if keys is not None and not feeds_scikit_learn(self):
+            result = self._in_container(results.keyed(keys, self._frame(vectors)), data)
+        elif self._container == "default":
+            return vectors
+        else:
+            result = self._in_container(self._frame(vectors), data)
+        return self._indexed(result, keys, data)
+
+    def _indexed(self, result: Any, keys: pl.DataFrame | None, data: Any) -> Any:
+        """A pandas result keeps the index of an input whose rows it follows."""
+        if not (is_pandas(result) and hasattr(data, "iloc")):
+            return result
+        if keys is not None and keys.columns[0] in data.index.names:  # it is a column now
+            return result
+        return result.set_axis(data.index)
 
     def _read_vectors(self, vectors: Any) -> tuple[torch.Tensor, pl.DataFrame | None]:
         """The vectors in an array or a table, and the table's other columns."""

@@ -18,8 +18,8 @@ from seqpress.data.columns import ColumnTypes
 from seqpress.data.flat import Columns, Rows
 from seqpress.data.readers import open_array, open_table
 from seqpress.data.roles import Roles
-from seqpress.data.table import silent
-from seqpress.errors import SeqpressError
+from seqpress.data.table import plain_name, silent
+from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.dense_study import DenseStudy
 from seqpress.estimators.parameters import Names, names
@@ -158,6 +158,23 @@ class DenseAutoencoder(Autoencoder):
             raise AttributeError("A matrix has no feature names.")
         return np.array(self.columns_.order, object)
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the vector's columns. `input_features` must hold the fitted columns."""
+        check_is_fitted(self)
+        if input_features is not None and self.columns_.is_table:
+            given = set(map(plain_name, map(str, input_features)))
+            if lacking := [name for name in self.columns_.order if plain_name(name) not in given]:
+                raise SeqpressError(
+                    "input_features is not equal to feature_names_in_: "
+                    f"it lacks {listing(lacking)}."
+                )
+        elif input_features is not None and len(input_features) != self.n_features_in_:
+            raise SeqpressError(
+                "input_features should have length equal to the number of features "
+                f"({self.n_features_in_}); got {len(input_features)}."
+            )
+        return super().get_feature_names_out()
+
     def transform(self, X: Any) -> Any:
         """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
         return self._vectors(self._study(X), X)
@@ -179,7 +196,7 @@ class DenseAutoencoder(Autoencoder):
         study = self._study(X)
         rows, keys = self.inverse_transform(study.vectors()), study.keys
         rows = results.like(rows if keys is None else results.keyed(keys, rows), X)
-        return rows.set_axis(X.index) if hasattr(rows, "iloc") else rows
+        return self._indexed(rows, keys, X)
 
     def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
         """Each row's mean reconstruction loss per field; higher is stranger.

@@ -23,6 +23,7 @@ from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.pipelines import refuse_keyed_step
 from seqpress.estimators.sequence_study import SequenceStudy
 from seqpress.model.architecture import Architecture
 from seqpress.model.fitting import Fitting, Targets
@@ -132,6 +133,8 @@ class SequenceAutoencoder(Autoencoder):
         lengths: Any = None, validation: Any = None,
     ) -> Any:  # fmt: skip
         """`fit`, then `transform`, reading `X` once."""
+        if self.id or self.window:
+            refuse_keyed_step(self)
         return self._joined(self._fit(Request(X, as_of, lookback, lengths), y, validation), X)
 
     def transform(
@@ -329,9 +332,16 @@ class SequenceAutoencoder(Autoencoder):
             self._log(f"Done with part {done} of {len(source)}.")
 
     def _joined(self, source: Selection | Partitions, data: Any) -> Any:
+        if isinstance(source, Partitions) or source.keys is not None:
+            refuse_keyed_step(self)
         if isinstance(source, Selection):
             return self._vectors(self._open(source), data)
-        return pl.concat(self._parts(source), rechunk=False).drop(SAW_LABEL, strict=False)
+        vectors = pl.concat(self._parts(source), rechunk=False).drop(SAW_LABEL, strict=False)
+        return self._in_container(vectors, data)
+
+    def _indexed(self, result: Any, keys: pl.DataFrame | None, data: Any) -> Any:
+        """A result with keys is sorted by them."""
+        return super()._indexed(result, keys, data) if keys is None else result
 
     def _open(self, found: Selection) -> SequenceStudy:
         self._network()
