@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
-from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder
+from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, load
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -103,3 +103,15 @@ def test_scikit_learns_checks_of_the_dense_model(check):
 @pytest.mark.parametrize("check", OUTPUT_CHECKS)
 def test_scikit_learns_checks_of_the_sequence_model(check):
     getattr(estimator_checks, check)("SequenceAutoencoder", quick(wide=True, max_steps=0))
+
+
+def test_a_random_state_seeds_a_fit(rowwise, tmp_path):
+    first, same, other = (
+        rowwise.set_params(random_state=np.random.RandomState(seed)).fit_transform(ROWS)
+        for seed in (1, 1, 2)
+    )
+    assert first.equals(same)
+    assert not first.equals(other)
+    rowwise.save(tmp_path / "m")
+    assert load(tmp_path / "m").transform(ROWS).equals(other)
+    assert len(quick(random_state=np.random.RandomState(0)).fit_transform(make_series())) == 40

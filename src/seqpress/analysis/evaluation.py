@@ -128,7 +128,7 @@ def _scored_rows(study: Study, labels: Labels) -> tuple[np.ndarray, str]:
 
 def evaluate(
     model: Any, X: Any, labels: Any = None, *, label: str | None = None, label_kind: str = "auto",
-    features: Any = None, folds: int = 5, random_state: int = 0, **cutoffs: Any,
+    features: Any = None, folds: int = 5, random_state: Any = 0, **cutoffs: Any,
 ) -> Evaluation:  # fmt: skip
     """Cross-validate a linear and a tree model on the vectors, and on their rivals.
 
@@ -136,13 +136,14 @@ def evaluate(
     `cutoffs` are the `as_of`, `lookback` and `lengths` of `transform`.
     """
     parameters.check({"folds": folds, "label_kind": label_kind, "random_state": random_state})
+    seed = parameters.seed_of(random_state)
     study = open_study(model, X, cutoffs, labels)
     if (truth := study_labels(study, X, labels, label, label_kind)) is None:
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
     refuse_as_field(truth.name, study.fields)
     rows, remark = _scored_rows(study, truth)
     chosen, truth = study.take(rows), truth.take(rows)
-    assigned = assign_folds(study.named_keys[rows], truth, folds, random_state)
+    assigned = assign_folds(study.named_keys[rows], truth, folds, seed)
     if any(len(np.unique(truth.values[assigned == fold])) < 2 for fold in range(folds)):
         raise SeqpressError(
             f"{remark} are too few, or too few of them differ in the label, for {folds} folds "
@@ -157,7 +158,7 @@ def evaluate(
     if own is not None:
         sets[YOURS] = standardised(own)
         sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])
-    task = task_for(truth, random_state)
+    task = task_for(truth, seed)
     scores = cross_validate(task, sets, truth.values, assigned)
     table = [
         (name, probe, x.mean(), x.std(ddof=1))

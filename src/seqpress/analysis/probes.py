@@ -42,7 +42,7 @@ def _own_score(probe: Any, x: np.ndarray, y: np.ndarray) -> float:
     return probe.score(x, y)
 
 
-def task_for(labels: Labels, seed: int) -> Task:
+def task_for(labels: Labels, seed: int | None) -> Task:
     if labels.classes is None:
         trees = ensemble.HistGradientBoostingRegressor(**BOOSTING, random_state=seed)
         return Task(
@@ -62,7 +62,7 @@ def task_for(labels: Labels, seed: int) -> Task:
     )
 
 
-def assign_folds(keys: pl.DataFrame, labels: Labels, count: int, seed: int) -> np.ndarray:
+def assign_folds(keys: pl.DataFrame, labels: Labels, count: int, seed: int | None) -> np.ndarray:
     """Each row's fold. Classes are spread evenly, and no id is in two folds."""
     ids = keys.to_series()
     if ids.name == "window_end" or ids.n_unique() == 1:  # neighbouring windows share their rows

@@ -87,6 +87,8 @@ def _storable(value: Any) -> Any:
         return value.item()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
     # A matrix of word vectors lives on in the weights.
     return [_storable(x) for x in value] if all(np.isscalar(x) for x in value) else None
 

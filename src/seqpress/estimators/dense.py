@@ -22,7 +22,7 @@ from seqpress.data.table import plain_name, silent
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.dense_study import DenseStudy
-from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.parameters import Names, names, seed_of
 from seqpress.estimators.study import Study
 from seqpress.model.dense import DenseArchitecture, DenseModel
 from seqpress.model.dense_fitting import DenseFitting
@@ -109,7 +109,7 @@ class DenseAutoencoder(Autoencoder):
 
     def _fit(self, data: Any, validation: Any) -> Callable[[], Study]:
         self._check()
-        rng = np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(seed_of(self.random_state))
         if warm := self._is_warm():
             whole, columns = self._read(data, self.columns_), self.columns_
         else:

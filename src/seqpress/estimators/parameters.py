@@ -48,6 +48,13 @@ def names(value: Any) -> list[str]:
     return [] if value is None else [value] if isinstance(value, str) else list(value)
 
 
+def seed_of(random_state: Any) -> int | None:
+    """A generator gives a new seed each time, as it does in scikit-learn."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4), "little")
+    return random_state
+
+
 FLAG: Rule = (lambda x: isinstance(x, bool | np.bool_), "True or False")
 NAME: Rule = (lambda x: isinstance(x, str), "a string")
 NAMES: Rule = (
@@ -81,7 +88,13 @@ RULES: dict[str, Rule] = {
     ),
     **dict.fromkeys(("dropout", "noise", "validation_fraction"), SHARE),
     **dict.fromkeys(("clip_norm", "max_epochs", "max_seconds"), _optional(POSITIVE)),
-    **dict.fromkeys(("max_steps", "random_state"), _optional(_whole(0))),
+    "max_steps": _optional(_whole(0)),
+    "random_state": _optional(
+        (
+            lambda x: isinstance(x, np.random.RandomState | np.random.Generator) or _whole(0)[0](x),
+            "a whole number from 0, or a NumPy RandomState",
+        )
+    ),
     "causes": _whole(0),
     "top": _optional(_whole(1)),
     "folds": _whole(2, 100),

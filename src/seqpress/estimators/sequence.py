@@ -22,7 +22,7 @@ from seqpress.data.table import silent
 from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError
 from seqpress.estimators.base import Autoencoder, seeded
-from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.parameters import Names, names, seed_of
 from seqpress.estimators.pipelines import refuse_keyed_step
 from seqpress.estimators.sequence_study import SequenceStudy
 from seqpress.model.architecture import Architecture
@@ -296,7 +296,7 @@ class SequenceAutoencoder(Autoencoder):
             targets = Targets(labels.targets(), self.label_weight)
             labelled = np.union1d(labelled, encoded.identities()[labels.known])
 
-        rng = np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(seed_of(self.random_state))
         with seeded(int(rng.integers(2**63))):
             network = SequenceModel(schema.layout, shape or self._architecture(schema.layout))
             if warm:

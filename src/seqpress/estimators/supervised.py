@@ -21,6 +21,7 @@ from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import resolve_device
 from seqpress.estimators.dense import DenseAutoencoder
+from seqpress.estimators.parameters import seed_of
 from seqpress.estimators.session import Session
 from seqpress.model.layers import dropout
 from seqpress.model.training import Plan, train_on_split
@@ -86,7 +87,7 @@ class FineTuned(BaseEstimator):
         self, X: Any, targets: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]
     ) -> Self:
         parameters.check(self.get_params(deep=False))
-        device, rng = resolve_device(self.device), np.random.default_rng(self.random_state)
+        device, rng = resolve_device(self.device), np.random.default_rng(seed_of(self.random_state))
         start = self._pretrained(X)
         inputs = torch.from_numpy(start._inputs(X))
         check_consistent_length(inputs, targets)

@@ -20,6 +20,7 @@ from seqpress.data.word_vectors import read_word_vectors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder, seeded
+from seqpress.estimators.parameters import seed_of
 from seqpress.estimators.study import Study
 from seqpress.estimators.text_study import TextStudy
 from seqpress.model.lstm import CELL, LAST
@@ -104,7 +105,7 @@ class TextAutoencoder(Autoencoder):
         warm = self._is_warm()
         found = self._read(given, self.id_type_ if warm else None, fitting=not warm)
         id_type = None if found.keys is None else id_type_of(found.keys.to_series())
-        rng = np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(seed_of(self.random_state))
         texts = self._sample(found, sampling.SEQUENCES)
         pretrained = None
         if self.word_vectors is not None and not warm:
