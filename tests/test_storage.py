@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import quick
 
 from seqpress import SeqpressError, load, scratch, storage, write_vectors
 
@@ -174,3 +175,22 @@ def test_a_vocabulary_may_be_larger_than_a_safetensors_header(tmp_path):
     content = {"vocabulary": ["x" * 1000] * 101_000, "weights": np.ones(3)}
     storage.write(tmp_path / "m", content)
     assert storage.read(tmp_path / "m")["vocabulary"] == content["vocabulary"]
+
+
+def test_a_file_holds_the_fitted_parameters(events, tmp_path):
+    model = quick("user", "at").fit(events, lookback="60d")
+    expected = model.transform(events)
+    model.set_params(dim=8, lookback="7d", prefix="v_").save(tmp_path / "m")
+    loaded = load(tmp_path / "m", verbose=False)
+    assert (loaded.dim, loaded.lookback, loaded.prefix) == (32, "60d", "v_")
+    assert np.array_equal(loaded.transform(events), expected)
+    with pytest.raises(SeqpressError, match="more than 8 columns"):
+        write_vectors(expected, tmp_path / "v.npy", model.dim)
+
+
+def test_an_earlier_formats_parameters_are_restated(tmp_path, monkeypatch):
+    content = storage.read(Path(__file__).parent / "stored" / "format-2" / "labels.seqpress")
+    content["parameters"] |= {"dim": 3, "lookback": "7d"}
+    monkeypatch.setattr(storage, "read", lambda _: content)
+    loaded = load("any")
+    assert (loaded.dim, loaded.lookback) == (8, None)

@@ -1,6 +1,8 @@
 """What time contributes to an event. Calendar time never enters as an absolute date."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,6 +10,7 @@ import polars as pl
 from seqpress.data.later_events import FittedEnd
 from seqpress.data.scaling import Scaler
 from seqpress.data.times import SECOND, TimeReading
+from seqpress.errors import SeqpressError
 
 DAY = 86_400 * SECOND
 CYCLES = {"day": DAY, "week": 7 * DAY}
@@ -49,6 +52,18 @@ class Clock:
         """ "fresh" marks the first event of each distinct time."""
         cycles = [f"{cycle}_{wave}" for cycle in CYCLES for wave in ("sin", "cos")]
         return [*self.scalers, "fresh", *(cycles if self.reading.calendar else [])]
+
+    def stated_lookback(self, claimed: Any) -> Any:
+        """The lookback as a parameter: as it was `claimed`, if that is what it is."""
+        if self.lookback is None:
+            return None
+        with suppress(SeqpressError):
+            if isinstance(claimed, str) and self.reading.duration(claimed) == self.lookback:
+                return claimed
+        if not self.reading.calendar:
+            return self.lookback
+        days, rest = divmod(self.lookback, DAY)
+        return f"{self.lookback / SECOND:f}s" if rest else f"{days:.0f}d"
 
     def encode(
         self, times: np.ndarray, offsets: np.ndarray, moments: np.ndarray

@@ -90,6 +90,18 @@ def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.Pat
         )
 
 
+def _check_width(vectors: pl.DataFrame, dim: int) -> None:
+    """With too small a `dim`, numbers would be taken for keys."""
+    first = vectors.width - dim
+    if first < 0 or not all(dtype.is_numeric() for dtype in vectors.dtypes[first:]):
+        columns = listing(vectors.columns)
+        raise SeqpressError(f"Expected keys and then {dim} numbers; got {columns}.")
+    if first > 1 and vectors.dtypes[first - 1] == pl.Float32:
+        prefix = os.path.commonprefix(vectors.columns[first - 1 :])
+        if prefix:
+            raise SeqpressError(f'The vectors have more than {dim} columns named "{prefix}...".')
+
+
 def _write_npy(parts: Iterable[pl.DataFrame], path: Path, dim: int) -> None:
     with replacing(path) as file, replacing(ids_beside(path)) as ids:
 
@@ -100,6 +112,7 @@ def _write_npy(parts: Iterable[pl.DataFrame], path: Path, dim: int) -> None:
 
         write_header(count := 0)
         for index, part in enumerate(parts):
+            _check_width(part, dim)
             file.write(part[:, -dim:].to_numpy(order="c").astype("<f4", copy=False).data)
             _inert(part[:, :-dim]).write_csv(ids, include_header=index == 0)
             count += len(part)

@@ -159,6 +159,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _stored_parameters(self) -> dict[str, Any]:
         return {k: _storable(v) for k, v in self.get_params().items() if k not in LOCAL}
 
+    def _applied(self, learned: dict[str, Any]) -> dict[str, Any]:
+        """Parameters that an argument of `fit` may have replaced, as the model applies them."""
+        return {}
+
     def _train(
         self, fitting: Any, steps: int, shown: Callable[[], Study] | None, **learned: Any
     ) -> None:
@@ -166,7 +170,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
         `shown` gives the entities whose vectors go to TensorBoard.
         """
-        learned["fitted_parameters_"] = self._stored_parameters()
+        learned["fitted_parameters_"] = self._stored_parameters() | self._applied(learned)
 
         def fingerprint() -> str:
             arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
@@ -348,9 +352,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         storage.write(path, self._content())
 
     def _content(self) -> dict[str, Any]:
+        live = {name: getattr(self, name) for name in self._live_parameters}
         return {
             "estimator": type(self).__name__,
-            "parameters": self._stored_parameters(),
+            "parameters": self.fitted_parameters_ | live,
             "history": self.history_,
             "state": self._state(),
             "weights": _weights(self.network_),

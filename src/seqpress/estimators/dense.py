@@ -40,6 +40,7 @@ class DenseAutoencoder(Autoencoder):
     """
 
     columns_: Columns
+    _live_parameters = ("prefix", "id")
 
     def __init__(
         self,

@@ -42,10 +42,10 @@ def load(path: str | os.PathLike[str], *, device: str = "auto", verbose: bool = 
     resolve_device(device)
     content = storage.read(path)
     try:
+        migrations.upgrade_state(content)
         estimator = ESTIMATORS[content["estimator"]]
         model = estimator(**content["parameters"], device=device, verbose=verbose)
         parameters.check(model.get_params())
-        migrations.upgrade_state(content)
         weights = {name: torch.from_numpy(x) for name, x in content["weights"].items()}
         with seeded(0), Allowance(4 * sum(x.numel() for x in weights.values()) + 2**24):
             model._rebuild(content["state"])

@@ -29,10 +29,25 @@ def _ending(clock: dict[str, Any]) -> dict[str, Any]:
     return ending | {"tolerance": older.min() if len(older) else 0.0}
 
 
+def _restate_parameters(parameters: dict[str, Any], state: dict[str, Any]) -> None:
+    """The file has the parameters that were last set, which the fit may never have seen."""
+    shape = state["architecture"]
+    parameters["dim"] = shape["widths"][-1] if "widths" in shape else shape["dim"]
+    if "schema" not in state:
+        return
+    clock = state["schema"]["clock"]
+    if not clock or clock["lookback"] is None:
+        parameters["lookback"] = None
+    elif parameters["lookback"] is None:
+        calendar = clock["reading"]["calendar"]
+        parameters["lookback"] = f"{clock['lookback'] / 1e6:f}s" if calendar else clock["lookback"]
+
+
 def upgrade_state(content: dict[str, Any]) -> None:
     if content["format"] >= 3:
         return
     state = content["state"]
+    _restate_parameters(content["parameters"], state)
     if content["estimator"] == "TextAutoencoder":
         state["id_type"] = None
     if content["estimator"] != "SequenceAutoencoder":

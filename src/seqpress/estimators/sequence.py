@@ -304,6 +304,10 @@ class SequenceAutoencoder(Autoencoder):
             fitting = Fitting(network, data, split, own, rng, targets, warm)
         self._train(fitting, STEPS, lambda: self._open(sample), schema_=schema, labelled_=labelled)
 
+    def _applied(self, learned: dict[str, Any]) -> dict[str, Any]:
+        clock = learned["schema_"].clock
+        return {"lookback": clock.stated_lookback(self.lookback)} if clock else {}
+
     def _selector(self, schema: Schema) -> Selector:
         return Selector(schema.roles, self._dialect, self._log, schema.fields.order, schema.clock)
 

@@ -49,6 +49,7 @@ class TextAutoencoder(Autoencoder):
 
     tokens_: Tokens
     id_type_: str | None
+    _live_parameters = ("prefix", "id", "text")
 
     def __init__(
         self,
