@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from samples import assert_same, long_table, make_series, quick
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -280,3 +281,13 @@ def test_a_later_wide_table_may_span_other_days():
     model = quick(wide=True).fit(table[:, :30])
     later = table[:, 5:].select(sorted(table.columns[5:]), churned=1)
     assert_same(model.transform(later), model.transform(SERIES[:, 5:]))
+
+
+def test_tensors_that_need_a_gradient():
+    tensor = torch.tensor(SERIES, requires_grad=True)
+    model = quick().fit(tensor)
+    expected = quick().fit_transform(SERIES)
+    for data in (tensor, list(tensor)):
+        assert_same(model.transform(data), expected)
+    assert model.transform(tensor.bfloat16()).shape == expected.shape
+    assert model.inverse_transform(torch.tensor(expected, requires_grad=True)).shape == SERIES.shape

@@ -16,6 +16,7 @@ from seqpress.data.matching import keyed_by, match
 from seqpress.data.readers import open_table
 from seqpress.data.roles import Roles
 from seqpress.data.table import plain_name, silent
+from seqpress.data.tensors import without_tensors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.study import Study
@@ -46,7 +47,7 @@ class Evaluation:
 def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.ndarray:
     model, keys = study.model, study.keys
     table = open_table(given, replace(model._dialect, header=None), model._log)
-    table = table or open_table(pl.DataFrame(np.asarray(given), orient="row"))
+    table = table or open_table(pl.DataFrame(np.asarray(without_tensors(given)), orient="row"))
     assert table
     table, shared = keyed_by(table, keys)
     unwanted = {plain_name(name) for name in (*shared, *table.incidental, label)}

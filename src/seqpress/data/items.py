@@ -9,6 +9,7 @@ import polars as pl
 
 from seqpress.data.numbers import as_numbers
 from seqpress.data.table import ROW, Table
+from seqpress.data.tensors import without_tensors
 from seqpress.errors import SeqpressError, listing
 from seqpress.ragged import offsets_of
 
@@ -41,7 +42,7 @@ def _channels(flat: np.ndarray, lengths: np.ndarray, form: str) -> Items:
 
 
 def check_lengths(given: Any, count: int, most: int = 2**31) -> np.ndarray:
-    lengths = np.asarray(given)
+    lengths = np.asarray(without_tensors(given))
     whole = lengths.dtype.kind in "iuf" and lengths.shape == (count,) and not (lengths % 1).any()
     if not whole or ((lengths < 0) | (lengths > most)).any():
         raise SeqpressError(f"lengths must be {count:,} whole numbers from 0 to {most:,}.")

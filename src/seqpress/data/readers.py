@@ -13,6 +13,7 @@ from seqpress.data.columnar import dictionary_columns, from_arrow
 from seqpress.data.files import open_files
 from seqpress.data.paths import FORMATS, find_all, suffix
 from seqpress.data.table import Dialect, Log, Table, silent, unreadable
+from seqpress.data.tensors import without_tensors
 from seqpress.data.zones import require_fixed_zone
 from seqpress.errors import SeqpressError
 
@@ -43,6 +44,7 @@ def _load_array(file: Path) -> np.ndarray:
 
 def open_array(data: Any) -> Any:
     """The items in .npy files, or a masked array with NaN for its mask; anything else as it is."""
+    data = without_tensors(data)
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(float), np.nan)
     sources = list(data) if isinstance(data, list | tuple) and data else [data]

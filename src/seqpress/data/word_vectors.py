@@ -11,6 +11,7 @@ from safetensors import safe_open
 
 from seqpress.data.files import read_text
 from seqpress.data.readers import is_path
+from seqpress.data.tensors import without_tensors
 from seqpress.data.tokens import Tokens
 from seqpress.errors import SeqpressError
 
@@ -84,6 +85,7 @@ def _from_hugging_face(name: str) -> WordVectors:
 
 
 def read_word_vectors(source: Any) -> WordVectors:
+    source = without_tensors(source)
     if is_path(source):
         path = Path(source).expanduser()
         if not path.is_file() and path.suffix.lower() in (".txt", ".vec"):

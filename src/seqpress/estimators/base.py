@@ -23,6 +23,7 @@ from seqpress import storage
 from seqpress.data import results
 from seqpress.data.readers import is_pandas, open_table
 from seqpress.data.table import Dialect
+from seqpress.data.tensors import without_tensors
 from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import parameters
@@ -338,7 +339,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
                 rows[names].cast(pl.Float32, strict=False),
                 rows.drop(pl.selectors.by_name(names)),
             )
-        array = np.array(vectors, np.float32, order="C")
+        array = np.array(without_tensors(vectors), np.float32, order="C")
         if array.ndim != 2 or array.shape[1] != len(names) or not np.isfinite(array).all():
             raise SeqpressError(
                 f"Expected finite vectors of shape (n, {len(names)}), as transform gives "

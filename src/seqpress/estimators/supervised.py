@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
+from seqpress.data.tensors import without_tensors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import resolve_device
@@ -70,7 +71,8 @@ class FineTuned(BaseEstimator):
             raise SeqpressError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        return check_array(column_or_1d(y, warn=True), dtype=dtype, ensure_2d=False, input_name="y")
+        labels = column_or_1d(without_tensors(y), warn=True)
+        return check_array(labels, dtype=dtype, ensure_2d=False, input_name="y")
 
     def _pretrained(self, X: Any) -> DenseAutoencoder:
         """A fitted copy of the autoencoder. A device that is named here holds for it too."""
