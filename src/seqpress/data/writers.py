@@ -97,8 +97,8 @@ def _check_width(vectors: pl.DataFrame, dim: int) -> None:
         columns = listing(vectors.columns)
         raise SeqpressError(f"Expected keys and then {dim} numbers; got {columns}.")
     if first > 1 and vectors.dtypes[first - 1] == pl.Float32:
-        prefix = os.path.commonprefix(vectors.columns[first - 1 :])
-        if prefix:
+        prefix = vectors.columns[-1].rstrip("0123456789")
+        if prefix and vectors.columns[first - 1].startswith(prefix):
             raise SeqpressError(f'The vectors have more than {dim} columns named "{prefix}...".')
 
 

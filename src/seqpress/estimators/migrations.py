@@ -9,6 +9,7 @@ from torch import Tensor
 from seqpress.model.sequence import SequenceModel
 
 QUARTER_HOUR = 900 * 10**6  # microseconds
+DAY = 96 * QUARTER_HOUR
 NEWEST_PERCENT = -2.33  # as a normal score
 
 
@@ -38,9 +39,11 @@ def _restate_parameters(parameters: dict[str, Any], state: dict[str, Any]) -> No
     clock = state["schema"]["clock"]
     if not clock or clock["lookback"] is None:
         parameters["lookback"] = None
-    elif parameters["lookback"] is None:
-        calendar = clock["reading"]["calendar"]
-        parameters["lookback"] = f"{clock['lookback'] / 1e6:f}s" if calendar else clock["lookback"]
+    elif clock["reading"]["calendar"]:
+        days, rest = divmod(clock["lookback"], DAY)
+        parameters["lookback"] = f"{clock['lookback'] / 10**6:f}s" if rest else f"{days:.0f}d"
+    else:
+        parameters["lookback"] = clock["lookback"]
 
 
 def upgrade_state(content: dict[str, Any]) -> None:
