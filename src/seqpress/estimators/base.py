@@ -62,10 +62,15 @@ _global_generator = threading.Lock()
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Initialise networks from a seed, and leave torch's global generator as it was."""
+    """Initialise float32 networks from a seed, and leave torch's global settings as they were."""
     with _global_generator, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        yield
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(default)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:

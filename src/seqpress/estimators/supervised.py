@@ -95,7 +95,8 @@ class FineTuned(BaseEstimator):
         check_consistent_length(inputs, targets)
         order = rng.permutation(len(inputs))
         inputs, targets = inputs[order].to(device), targets[order].to(device)
-        head = nn.utils.skip_init(nn.Linear, start.network_.shape.widths[-1], outputs)
+        width = start.network_.shape.widths[-1]
+        head = nn.utils.skip_init(nn.Linear, width, outputs, dtype=torch.float32)
         for parameter in head.parameters():
             nn.init.zeros_(parameter)  # so that the first steps do not scramble what was learned
         network = nn.Sequential(*start.network_.encoder(), head).to(device)

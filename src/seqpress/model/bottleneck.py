@@ -47,7 +47,7 @@ def _shape_components(x: Tensor, dim: int, room: int, rng: np.random.Generator) 
     """The fewest axes that come near the best error, leaving columns over for the other blocks."""
     axes, variances = principal_axes(x, min(dim, max(SHAPE_COLUMNS, dim // 4)), rng)
     total = x.square().sum(1).mean()
-    errors = total - torch.cat([torch.zeros(1), variances.cumsum(0)])
+    errors = total - torch.cat([x.new_zeros(1), variances.cumsum(0)])
     goal = max(SHAPE_SLACK * errors[-1], SHAPE_ENOUGH * total)
     return axes[:, : min(int((errors > goal).sum()), room - max(room // 8, 1))]
 
@@ -139,7 +139,7 @@ class Bottleneck(nn.Module):
         deviation = _deviations(table)
         varies = deviation > CONSTANT
         self.limit[:] = LIMIT * deviation * varies
-        self.limit[in_shape] = torch.finfo().max * varies[in_shape].any()
+        self.limit[in_shape] = torch.finfo(torch.float32).max * varies[in_shape].any()
         table.clamp_(-self.limit, self.limit)
 
         self.weights.zero_()

@@ -161,7 +161,7 @@ class DenseModel(nn.Module):
         if self.shape.cross_entropy:
             values = self.low + values.sigmoid() * (self.high - self.low)
         values = values.clamp(self.low, self.high)
-        values[:, self.shape.optional] += torch.where(flags > 0, torch.nan, 0.0)
+        values[:, self.shape.optional] += torch.where(flags > 0, torch.nan, 0.0).float()
         codes = np.array([part.argmax(1).cpu().numpy() for part in logits], np.int32)
         return codes.reshape(len(logits), len(values)).T, values.cpu().numpy()
 
@@ -179,7 +179,7 @@ class DenseModel(nn.Module):
         for weight, bias, activation in zip(
             self.weights, self.biases, self.activations, strict=True
         ):
-            layer = nn.utils.skip_init(nn.Linear, weight.shape[1], len(weight))
+            layer = nn.utils.skip_init(nn.Linear, weight.shape[1], len(weight), dtype=weight.dtype)
             layer.load_state_dict({"weight": weight, "bias": bias})
             layers += [layer, type(activation)()]
         return nn.Sequential(*layers)

@@ -67,7 +67,8 @@ class DenseFitting:
     def _corrupt(self, x: Tensor, rng: np.random.Generator) -> Tensor:
         if self.noise == 0:
             return x
-        source: dict[str, Any] = {"generator": torch_generator(rng, x.device), "device": x.device}
+        generator = torch_generator(rng, x.device)
+        source: dict[str, Any] = {"generator": generator, "device": x.device, "dtype": x.dtype}
         if self.gaussian:
             return x + self.noise * torch.randn(x.shape, **source)
         # Rows lose from none to twice the share, so that complete rows are familiar too.

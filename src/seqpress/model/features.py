@@ -28,7 +28,7 @@ class Sparse(NamedTuple):
         return out
 
     def to_dense(self) -> Tensor:
-        return self.write_to(torch.empty(self.shape))
+        return self.write_to(torch.empty(self.shape, dtype=torch.float32))
 
 
 class Block(NamedTuple):

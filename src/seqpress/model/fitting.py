@@ -174,7 +174,7 @@ class Fitting:
         return loss + 0.1 * miss.square().mean()
 
     def _aims(self, sample: Ragged) -> Aims:
-        forecasts, labels, earlier = torch.zeros(0, 0), None, None
+        forecasts, labels, earlier = torch.zeros(0, 0).float(), None, None
         if isinstance(self.teacher, Forecaster):
             forecasts = self.teacher.directions()
         if self.labels:
@@ -204,7 +204,7 @@ class Fitting:
         _set(model.whiten, *whitening(solved, 0.1))
         _set(model.bridge, *least_squares(model.readable(solved), torch.cat(contexts), 1e-2))
         lengths = torch.from_numpy(own.lengths)
-        _set(model.to_length, *least_squares(solved, lengths[:count, None].log1p(), 1e-7))
+        _set(model.to_length, *least_squares(solved, lengths[:count, None].float().log1p(), 1e-7))
         model.length_range[:] = torch.stack(lengths.aminmax())
         if not model.layout.text:  # a text is odd where its own vector cannot spell it
             mean, kept = solved.mean(0), min(COMMON, self.shape.dim // 2, count // 8)

@@ -75,7 +75,7 @@ class CategoryHead(nn.Module):
         # number of draws that its category can expect.
         log_draws = (self.prior / 2).log_softmax(0) + float(np.log(NEGATIVES))
         offset = self.prior - log_draws
-        points = torch.arange(NEGATIVES, device=states.device) + rng.random()
+        points = torch.arange(NEGATIVES, device=states.device).float() + rng.random()
         rivals = torch.searchsorted(log_draws.exp().cumsum(0), points).clamp(max=size - 1)
         right = (states * embedding(codes, self.weight)).sum(1) + self.prior[codes]
         wrong = linear(states, embedding(rivals, self.weight), offset[rivals])
@@ -143,7 +143,7 @@ class Heads(nn.Module):
     def usual_losses(self) -> Tensor:
         """What each field costs with nothing amiss: for a category, its entropy."""
         entropies = [-(head.prior.exp() @ head.prior).item() for head in self._category_heads()]
-        return torch.tensor([0.0] * self.decoded + entropies)
+        return torch.tensor([0.0] * self.decoded + entropies, dtype=torch.float32)
 
     def predict(self, states: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Codes, their probabilities, and numbers with NaN where one is likely missing."""

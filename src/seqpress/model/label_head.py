@@ -22,7 +22,8 @@ def label_directions(features: Tensor, labels: Tensor, rng: np.random.Generator)
         return axes
     sizes = variances.double() * len(x)
     basis = (x @ axes).double() * sizes.rsqrt()
-    loadings, ridges = basis.T @ y, torch.logspace(-2, 3, 11) * sizes.sum() / len(x)
+    loadings = basis.T @ y
+    ridges = torch.logspace(-2, 3, 11, dtype=torch.float32) * sizes.sum() / len(x)
 
     def left_out_error(ridge: Tensor) -> float:
         kept = sizes / (sizes + ridge)

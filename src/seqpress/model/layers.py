@@ -51,9 +51,8 @@ def dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Ten
     """Dropout that draws from the fit's own generator, and leaves torch's global one alone."""
     if rng is None or rate == 0:
         return values
-    draws = torch.rand(
-        values.shape, generator=torch_generator(rng, values.device), device=values.device
-    )
+    generator = torch_generator(rng, values.device)
+    draws = values.new_empty(values.shape).uniform_(generator=generator)
     return values * draws.ge_(rate).div_(1 - rate)
 
 

@@ -40,7 +40,7 @@ def run(
         offsets, *_share_out(np.diff(offsets)), lookups, hidden + spare, x.shape[1],
         lstm.SEGMENTS + segments, reverse,
     )  # fmt: skip
-    start = torch.empty(0) if initial is None else initial
+    start = x.new_empty(0) if initial is None else initial
     start = pad(start, (0, spare)) if spare and initial is not None else start
     tensors = cell.all_weights[0][1], incoming, table, x, start
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
@@ -108,15 +108,18 @@ class _Layer(torch.autograd.Function):
         tape = context.__dict__.pop("tape")  # the pass overwrites it, so it can run only once
         table, dense, initial, pooled = context.shapes
         workers, wants_dense = len(job.shares) - 1, context.needs_input_grad[5]
-        d_recurrent, d_incoming = torch.empty(recurrent.shape), torch.empty(incoming.shape)
+        like = context.saved_tensors[0]
+        d_recurrent = like.new_empty(recurrent.shape)
+        d_incoming = like.new_empty(incoming.shape)
         incoming = incoming if wants_dense else incoming[:, :0].copy()
         panels = aligned(4 * job.hidden * round_up(job.hidden + incoming.shape[1], PANEL))
         sums = aligned(workers, 4 * job.hidden * (job.hidden + job.width) + table.numel())
 
-        d_table, d_initial = torch.empty(table), torch.zeros(initial)
-        d_dense = torch.empty(dense if wants_dense else 0)
-        d_states = torch.empty(0) if d_states is None else d_states
-        d_pooled = torch.zeros(pooled) if d_pooled is None else d_pooled
+        d_table = like.new_empty(table)
+        d_initial = like.new_zeros(initial)
+        d_dense = like.new_empty(dense if wants_dense else 0)
+        d_states = like.new_empty(0) if d_states is None else d_states
+        d_pooled = like.new_zeros(pooled) if d_pooled is None else d_pooled
         grad = lstm.Values(*map(_flat, (d_table, d_dense, d_initial, d_states, d_pooled)))
         weights = lstm.Weights(recurrent, incoming, panels)
         d_weights = lstm.Weights(d_recurrent.numpy(), d_incoming.numpy(), sums)

@@ -104,7 +104,7 @@ class SequenceModel(nn.Module):
         if self.bank and responses and self.shape.profile:
             shares, extremes = responses.pooled.split(2 * THRESHOLDS * self.bank.count, 1)
             blocks += [Block(shares, 1.0), Block(extremes, 0.7)]
-        shapes = torch.empty(len(batch), 0)
+        shapes = torch.empty(len(batch), 0).float()
         if self.grid:
             grid = np.arange(len(batch) + 1) * self.grid
             resampled = resample(complete(batch, self.layout.values), batch.offsets, grid)
