@@ -434,3 +434,12 @@ def test_labels_with_a_moment_are_predicted_from_earlier_events_alone(form, tmp_
     assert supervised.fit_transform(log, labels).equals(
         supervised.fit_transform(log.filter(AT < NEW_YEAR), labels)
     )
+
+
+def test_a_straggler_may_be_held_out_but_is_no_batch_by_itself():
+    log = two_years(users=2000).filter(AT < NEW_YEAR)
+    model = quick("user", "at", max_steps=0).fit(log.filter(pl.col("user") >= 400))
+    straggler = log.head(1).with_columns(user=pl.lit(0, pl.Int64), at=NEW_YEAR + dt.timedelta(5))
+    assert len(model.transform(pl.concat([log.filter(pl.col("user") < 400), straggler]))) == 400
+    with pytest.raises(SeqpressError, match="Pass as_of"):
+        model.transform(straggler)

@@ -121,7 +121,7 @@ class Timeline:
                 f"input goes on to {self.reading.show(end)}.\n"
                 'Pass as_of (--as-of): the same cut-off, a newer one, or "latest".'
             )
-        if self._end_matters(lookback) and end > clock.end + clock.ending.tolerance:
+        if self._end_matters(lookback) and end > clock.end + clock.ending.limit:
             raise self._later_events(clock)
         is_early = -np.inf < end < clock.end - EARLY * (clock.end - clock.start)
         if self.reading.calendar and is_early:

@@ -16,6 +16,7 @@ from seqpress.ragged import offsets_of
 
 CHANCE = 1e-6  # of refusing a random split of one log
 SPREAD_OVER = 20  # entities, whose last times tell how far another may run on: 2 ** -20 is CHANCE
+STRAGGLERS = 0.025  # of the fitted span: how far a few entities may run on beyond all others
 REMEMBERED = 256  # histories
 
 
@@ -38,6 +39,7 @@ class FittedEnd:
 
     cutoff: float | None  # the fit's `as_of`; of a table, its earliest
     tolerance: float  # how much later another entity of the same log may end
+    limit: float  # the same, for stragglers among entities that mostly end in time
     entities: int | None  # None if it is not known
     latest: np.ndarray  # fingerprints of the histories that ended last
 
@@ -48,7 +50,8 @@ class FittedEnd:
         assert times is not None
         assert histories.moments is not None
         if is_cut:
-            return cls(histories.moments.min(), 0.0, len(histories), np.zeros(0))
+            cutoff = histories.moments.min()
+            return cls(cutoff, tolerance=0.0, limit=0.0, entities=None, latest=np.zeros(0))
         end = histories.moments.max()
         lasts = times[histories.starts + histories.lengths - 1]
         latest = np.argsort(-lasts, kind="stable")[:REMEMBERED]
@@ -56,16 +59,26 @@ class FittedEnd:
         spread = (end - lasts[latest[rank]]) * SPREAD_OVER / max(rank, 1)
         earlier = times[times < end]
         step = end - earlier.max() if len(earlier) else 0.0
-        fingerprints = _fingerprints(histories, latest, histories.lengths[latest])
-        return cls(None, max(spread, step), len(histories), fingerprints)
+        tolerance = max(spread, step)
+        span = np.ptp(np.percentile(times, [1, 99]))  # which no stray row stretches
+        return cls(
+            cutoff=None,
+            tolerance=tolerance,
+            limit=max(tolerance, STRAGGLERS * span),
+            entities=len(histories),
+            latest=_fingerprints(histories, latest, histories.lengths[latest]),
+        )
 
     def could_share_the_log(self, histories: Histories, end: float) -> bool:
         """Whether these whole entities could be others of the fitted log, which stops at `end`."""
         times = histories.times
         assert times is not None
-        late = np.flatnonzero(times[histories.starts + histories.lengths - 1] > end)
+        lasts = times[histories.starts + histories.lengths - 1]
+        late = np.flatnonzero(lasts > end)
         if not len(late):
             return True
+        if np.mean(lasts > end + self.tolerance) > 1 / 4:
+            return False
         # The chance that all of the latest entities fall on the input's side of a random split.
         left = len(histories) - np.arange(len(late))
         if np.log(left / (left + (self.entities or len(histories)))).sum() < np.log(CHANCE):

@@ -19,7 +19,13 @@ def _ending(clock: dict[str, Any]) -> dict[str, Any]:
     scaler = clock["scalers"]["age" if calendar else "time"]
     ages = scaler["knots"][0] if calendar else clock["end"] - scaler["knots"][0]
     normal_scores = scaler["levels"][0] * (1 if calendar else -1)
-    ending = {"cutoff": None, "tolerance": 0.0, "entities": None, "latest": np.zeros(0)}
+    ending = {
+        "cutoff": None,
+        "tolerance": 0.0,
+        "limit": 0.0,
+        "entities": None,
+        "latest": np.zeros(0),
+    }
     if ages.min() > 0:
         # The fit had an as_of, or else its sample lacked the last event. Only a round time tells
         # that it was the former, which excludes an event at that very moment too.
@@ -27,7 +33,8 @@ def _ending(clock: dict[str, Any]) -> dict[str, Any]:
         is_round = calendar and end % QUARTER_HOUR == 0
         return ending | {"cutoff": end if is_round else np.nextafter(end, np.inf)}
     older = ages[(normal_scores > NEWEST_PERCENT) & (ages > 0)]
-    return ending | {"tolerance": older.min() if len(older) else 0.0}
+    tolerance = older.min() if len(older) else 0.0
+    return ending | {"tolerance": tolerance, "limit": tolerance}
 
 
 def _restate_parameters(parameters: dict[str, Any], state: dict[str, Any]) -> None:
