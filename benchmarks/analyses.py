@@ -41,7 +41,8 @@ def anomalies(data, normal):
 
 def shared_roles(data):
     vectors = SequenceAutoencoder("id", "time", verbose=False).fit_transform(data.inputs)
-    points, rows = likeness_space(vectors.drop("id").to_numpy()), np.arange(len(vectors))
+    points = likeness_space(vectors.drop("id").to_numpy())
+    rows = np.arange(len(vectors))
     found = [nearest(points, row, rows == row, 5)[0] for row in rows]
     return np.mean(data.labels[found] == data.labels[:, None])
 
@@ -51,7 +52,8 @@ if __name__ == "__main__":
     print("| Data set | Method | Test AUC | Rank correlation with length |\n|---|---|---|---|")
     for name, label in NORMAL.items():
         data = DataSet(folder / name)
-        normal, test = (data.table["label"].cast(str) == label).to_numpy(), ~data.train
+        normal = (data.table["label"].cast(str) == label).to_numpy()
+        test = ~data.train
         lengths = data.inputs["id"].value_counts().sort("id")["count"].to_numpy()[test & normal]
         for method, scores in anomalies(data, normal):
             trend = f"{spearmanr(lengths, scores[test & normal])[0]:.2f}" if np.ptp(lengths) else ""

@@ -19,7 +19,9 @@ from sklearn.preprocessing import StandardScaler
 
 from seqpress import DenseAutoencoder, PretrainedClassifier
 
-GOAL, LABELLED, PEER_SECONDS = 8.0, 1000, 45
+GOAL = 8.0
+LABELLED = 1000
+PEER_SECONDS = 45
 RATES = 0.0003, 0.001, 0.003
 
 
@@ -31,7 +33,8 @@ def read(split):
     return raw("images-idx3", 16).reshape(-1, 784) / np.float32(255), raw("labels-idx1", 8)
 
 
-(train, train_labels), (test, test_labels) = read("train"), read("t10k")
+(train, train_labels) = read("train")
+(test, test_labels) = read("t10k")
 
 
 def error(decoded):
@@ -89,10 +92,19 @@ def pyod(rate):
     from pyod.utils.torch_utility import TorchDataset
 
     model = AutoEncoder(
-        hidden_neuron_list=[512, 256, 30], batch_size=128, lr=rate, epoch_num=1, dropout_rate=0,
-        batch_norm=False, preprocessing=False, optimizer_params={"weight_decay": 0}, verbose=0,
-    )  # fmt: skip
-    model.feature_size, model.history_ = 784, {"loss": []}  # as its own fit starts
+        hidden_neuron_list=[512, 256, 30],
+        batch_size=128,
+        lr=rate,
+        epoch_num=1,
+        dropout_rate=0,
+        batch_norm=False,
+        preprocessing=False,
+        optimizer_params={"weight_decay": 0},
+        verbose=0,
+    )
+    # as its own fit starts
+    model.feature_size = 784
+    model.history_ = {"loss": []}
     model.build_model()
     model.training_prepare()
     while True:
@@ -114,7 +126,8 @@ def speed():
             break
     for peer in (scikit_learn, pyod):
         for rate in RATES:
-            spent, best = 0, (np.inf, 0)
+            spent = 0
+            best = (np.inf, 0)
             for seconds, decoded in peer(rate):
                 spent += seconds
                 best = min(best, (error(decoded), spent))

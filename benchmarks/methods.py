@@ -14,7 +14,8 @@ from seqpress import SequenceAutoencoder, aggregates
 from seqpress.analysis.curves import CURVES, make_curves
 from seqpress.model import sequence
 
-DIM, COMMON_TRANSITIONS = 256, 400
+DIM = 256
+COMMON_TRANSITIONS = 400
 
 
 def fit(data, seed, build=SequenceAutoencoder, y=None, **settings):
@@ -35,7 +36,8 @@ def reduced(x, data, seed):
 
 def pooled_states(model, data, seed):
     """The LSTM's pooled states with nothing beside them."""
-    network, batches = model.network_, model._study(data.inputs).batches()
+    network = model.network_
+    batches = model._study(data.inputs).batches()
     states = [network.features(batch)[0].blocks[0].values for batch in batches]
     return reduced(np.concatenate(states), data, seed)
 
@@ -52,7 +54,8 @@ def hand_made(model, data):
 
 def transition_shares(data):
     """Of the commonest transitions in each category field."""
-    events, ids = data.inputs.sort("id", "time", maintain_order=True), data.table.select("id")
+    events = data.inputs.sort("id", "time", maintain_order=True)
+    ids = data.table.select("id")
     blocks = []
     for name in events.select(pl.col(pl.String)).columns:
         steps = events.select("id", step=pl.col(name).shift().over("id") + ">" + pl.col(name))

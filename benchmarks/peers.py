@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import torch
 
-GRU, EMBEDDING = 256, 16
+GRU = 256
+EMBEDDING = 16
 SHORTEST = 9  # steps that MiniRocket needs
 
 
@@ -64,9 +65,11 @@ class Coles:
 
         typical = int(np.median([len(x["gap"]) for x in self.records]))
         slices = SampleSlices(5, min(15, max(typical // 4, 1)), 75)
-        data, rng = ColesDataset(self.records, slices), np.random.default_rng(0)
+        data = ColesDataset(self.records, slices)
+        rng = np.random.default_rng(0)
         loss = ContrastiveLoss(0.5, HardNegativePairSelector(5))
-        optimizer, seconds = torch.optim.Adam(self.encoder.parameters()), 0.0
+        optimizer = torch.optim.Adam(self.encoder.parameters())
+        seconds = 0.0
         for _ in range(steps):
             batch, owners = data.collate_fn([data[i] for i in rng.choice(len(data), 64, False)])
             start = time.process_time()

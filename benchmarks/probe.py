@@ -21,14 +21,21 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
-FEW, DRAWS = 200, 20
+FEW = 200
+DRAWS = 20
 
 
 def probes():
     trees = LGBMClassifier(
-        n_estimators=150, learning_rate=0.04, num_leaves=15, max_bin=63,
-        colsample_bytree=0.3, n_jobs=1, random_state=0, verbose=-1,
-    )  # fmt: skip
+        n_estimators=150,
+        learning_rate=0.04,
+        num_leaves=15,
+        max_bin=63,
+        colsample_bytree=0.3,
+        n_jobs=1,
+        random_state=0,
+        verbose=-1,
+    )
     return [*(LogisticRegression(C=c) for c in (0.001, 0.01, 0.1)), trees]
 
 
@@ -40,8 +47,10 @@ def auc(positive, scores):
 class DataSet:
     def __init__(self, folder):
         about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
-        self.has_split, is_text = about["kind"] != "events", about["kind"] == "text"
-        self.name, self.is_auc = folder.name, about["metric"] == "auc" and not self.has_split
+        self.has_split = about["kind"] != "events"
+        is_text = about["kind"] == "text"
+        self.name = folder.name
+        self.is_auc = about["metric"] == "auc" and not self.has_split
         self.table = pl.read_parquet(folder / ("texts.parquet" if is_text else "labels.parquet"))
         self.table = self.table.sort("id")
         self.labels = np.unique(self.table["label"], return_inverse=True)[1]
@@ -66,7 +75,9 @@ class DataSet:
 
     def predictions(self, vectors, splits=None):
         """The best probe's outputs, for each split's test rows."""
-        x, y, splits = np.asarray(vectors, np.float64), self.labels, splits or self.splits
+        x = np.asarray(vectors, np.float64)
+        y = self.labels
+        splits = splits or self.splits
         if len(x) != len(y) or not np.isfinite(x).all():
             raise ValueError(f"expected {len(y)} finite vectors")
         if self.has_split:
@@ -89,7 +100,8 @@ class DataSet:
         scores = []
         for (_, test), guess in zip(splits or self.splits, predictions, strict=True):
             rows = resample.integers(len(test), size=len(test)) if resample else slice(None)
-            truth, guess = self.labels[test][rows], guess[rows]
+            truth = self.labels[test][rows]
+            guess = guess[rows]
             scores.append(auc(truth == 1, guess) if self.is_auc else np.mean(truth == guess))
         return np.mean(scores)
 

@@ -23,9 +23,17 @@ GROUPS = {
     "Special": "hero_order three_curves",
 }
 COLUMNS = [
-    "Default", "Untrained", "Profile", "LSTM", "Untrained LSTM", "Plain", "Aggregates",
-    "With transitions", "MiniRocket", "MiniRocket, 256",
-]  # fmt: skip
+    "Default",
+    "Untrained",
+    "Profile",
+    "LSTM",
+    "Untrained LSTM",
+    "Plain",
+    "Aggregates",
+    "With transitions",
+    "MiniRocket",
+    "MiniRocket, 256",
+]
 QUOTED = {"coles": "CoLES", "ts2vec": "TS2Vec"}
 RESAMPLES = 500
 PLAIN_STEPS = 300  # which take the plain model about as long as the default's whole budget
@@ -33,7 +41,8 @@ PLAIN_STEPS = 300  # which take the plain model about as long as the default's w
 
 def compared(data, seed):
     """Each column's vectors."""
-    trained, untrained = methods.fit(data, seed), methods.fit(data, seed, max_steps=0)
+    trained = methods.fit(data, seed)
+    untrained = methods.fit(data, seed, max_steps=0)
     yield "Default", methods.vectors(trained, data)
     yield "Untrained", methods.vectors(untrained, data)
     yield "Profile", methods.profile_alone(data, seed)
@@ -74,7 +83,8 @@ def trials(data, seed, found):
         yield f"{name} labels, probed on unseen entities alone", data.score(x, unseen)
         yield f"{name} labels, probe trained on the seen entities", data.score(x, data.official)
     if data.name == "online_retail":
-        end, model = data.inputs["time"].max(), SequenceAutoencoder("id", "time", verbose=False)
+        end = data.inputs["time"].max()
+        model = SequenceAutoencoder("id", "time", verbose=False)
         model.set_params(random_state=seed).fit(data.inputs, as_of=end - dt.timedelta(days=92))
         vectors = model.transform(data.inputs, as_of="latest").drop("id")
         yield "online_retail, fitted three months earlier", data.score(vectors)
@@ -140,7 +150,8 @@ if __name__ == "__main__":
     results = Parallel(-1, verbose=10)(
         cached(options.folder / name, seed, seed < options.trial_seeds) for name, seed in jobs
     )
-    predictions, further = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+    predictions = defaultdict(lambda: defaultdict(list))
+    further = defaultdict(list)
     for (name, _), (found, scores) in zip(jobs, results, strict=True):
         for method, x in found.items():
             predictions[name][method].append(x)
@@ -153,7 +164,8 @@ if __name__ == "__main__":
     header = ["Data set", *COLUMNS, *QUOTED.values(), "Lead over the peer", "Gain from training"]
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
     for group, names in GROUPS.items():
-        names, rows = [name for name in names.split() if name in options.names], []
+        names = [name for name in names.split() if name in options.names]
+        rows = []
         for name in names:
             data = DataSet(options.folder / name)
             rows.append({method: resampled(data, x) for method, x in predictions[name].items()})

@@ -30,7 +30,8 @@ def words(text):
 def edits(left, right):
     row = list(range(len(right) + 1))
     for i, a in enumerate(left):
-        diagonal, row[0] = row[0], i + 1
+        diagonal = row[0]
+        row[0] = i + 1
         for j, b in enumerate(right):
             diagonal, row[j + 1] = row[j + 1], min(row[j + 1] + 1, row[j] + 1, diagonal + (a != b))
     return row[-1]
@@ -52,7 +53,8 @@ def quality(folder):
         for vectors in (None, MINILM) if language == "en" else (None,):
             start = time.perf_counter()
             model = TextAutoencoder(word_vectors=vectors, verbose=False).fit(data.fitted)
-            seconds, score = time.perf_counter() - start, data.score(model.transform(data.inputs))
+            seconds = time.perf_counter() - start
+            score = data.score(model.transform(data.inputs))
             method = "seqpress, MiniLM's token table" if vectors else "seqpress"
             figures = f"{score:.4f} | {decoding(model, data):.3f} | {seconds:.0f}"
             print(f"| {name} | {method} | {figures} |", flush=True)
@@ -73,7 +75,8 @@ class Bucketed(torch.nn.Module):
             theirs.data = ours.data
 
     def forward(self, inputs, offsets, **_):
-        (table, tokens), lengths = inputs.lookups[0], np.diff(offsets)
+        (table, tokens) = inputs.lookups[0]
+        lengths = np.diff(offsets)
         pooled = torch.zeros(len(lengths), 1, 2, 4, self.lstm.hidden_size)
         for length in np.unique(lengths):
             rows = np.flatnonzero(lengths == length)
@@ -89,18 +92,18 @@ class Bucketed(torch.nn.Module):
 
 def speed(folder):
     data = DataSet(folder / "banking77")
-    texts, model = (
-        data.inputs.to_list(),
-        TextAutoencoder(max_steps=50, verbose=False).fit(data.fitted),
-    )
+    texts = data.inputs.to_list()
+    model = TextAutoencoder(max_steps=50, verbose=False).fit(data.fitted)
 
     def rate(work, repeat):
         return len(texts) / min(timeit.repeat(lambda: work(texts), number=1, repeat=repeat))
 
-    expected, ours = model.transform(texts), rate(model.transform, 9)
+    expected = model.transform(texts)
+    ours = rate(model.transform, 9)
     model.network_.encoder.lstm = Bucketed(model.network_.encoder.lstm)
     np.testing.assert_allclose(model.transform(texts), expected, atol=1e-3)
-    bucketed, minilm = rate(model.transform, 9), SentenceTransformer(MINILM)
+    bucketed = rate(model.transform, 9)
+    minilm = SentenceTransformer(MINILM)
     theirs = max(
         rate(lambda x, size=size: minilm.encode(x, batch_size=size), 1) for size in (64, 256)
     )

@@ -11,7 +11,8 @@ from seqpress import SequenceAutoencoder, evaluate
 
 # Made-up users: each joins, visits at a pace of their own, meets more errors, and then leaves.
 rng = np.random.default_rng(0)
-joins, stays = rng.uniform(0, 140, 800), rng.gamma(3, 35, 800)
+joins = rng.uniform(0, 140, 800)
+stays = rng.gamma(3, 35, 800)
 user = np.repeat(np.arange(800), rng.poisson(stays * rng.uniform(0.1, 0.4, 800)))
 progress = rng.random(len(user))
 actions = rng.choice(["play", "chat", "shop"], len(user))
@@ -43,7 +44,8 @@ def table(day):
     return rows.drop("user", "churned").to_numpy(), rows["churned"].to_numpy()
 
 
-april, june = dt.datetime(2024, 4, 15), dt.datetime(2024, 6, 1)
+april = dt.datetime(2024, 4, 15)
+june = dt.datetime(2024, 6, 1)
 model = SequenceAutoencoder(id="user", time="at", dim=64, max_steps=200).fit(events, as_of=april)
 print(evaluate(model, events, churn_after(april), as_of=april))
 

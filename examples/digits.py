@@ -12,7 +12,8 @@ from sklearn.datasets import load_digits
 from seqpress import DenseAutoencoder
 
 digits = load_digits().data
-train, test = digits[:1500], digits[1500:1512]
+train = digits[:1500]
+test = digits[1500:1512]
 model = DenseAutoencoder.classic(dim=24, noise=0.2, verbose=False).fit(train)
 
 # The weights apply to raw pixels; times each pixel's deviation, they show what drives a unit.
@@ -28,7 +29,8 @@ figure = Figure(figsize=(11, 4), layout="constrained")
 for line, (title, images) in zip(figure.subplots(4, 12), rows.items(), strict=True):
     line[0].set_ylabel(title, fontsize=9)
     for axes, image in zip(line, images, strict=True):
-        limit, signed = np.abs(image).max(), image.min() < -1e-3
+        limit = np.abs(image).max()
+        signed = image.min() < -1e-3
         colours = {"cmap": "RdBu", "vmin": -limit} if signed else {"cmap": "gray_r", "vmin": 0}
         axes.imshow(image.reshape(8, 8), vmax=limit, **colours)
         axes.set(xticks=[], yticks=[])

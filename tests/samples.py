@@ -59,7 +59,8 @@ def make_customers(count=300, seed=0):
 
 def make_series(count=40, steps=50, seed=0):
     rng = np.random.default_rng(seed)
-    phase, speed = rng.uniform(0, 6, (count, 1)), rng.uniform(0.1, 0.3, (count, 1))
+    phase = rng.uniform(0, 6, (count, 1))
+    speed = rng.uniform(0.1, 0.3, (count, 1))
     return np.sin(phase + speed * np.arange(steps)) + 0.05 * rng.standard_normal((count, steps))
 
 

@@ -109,7 +109,8 @@ def test_every_analysis_on_every_kind(fitted):
     result = evaluate(model, data, TOPICS, folds=2)
     assert result.metric == "accuracy"
     assert min(score(result, "vectors"), score(result, "aggregates")) > 0.7
-    worst, scores = anomalies(model, data, top=4), model.anomaly_score(data)
+    worst = anomalies(model, data, top=4)
+    scores = model.anomaly_score(data)
     assert (
         worst["item"].unique(maintain_order=True).to_list()
         == np.argsort(-scores, kind="stable")[:4].tolist()

@@ -45,7 +45,8 @@ def test_the_first_of_equally_likely_codes_is_chosen():
 def test_step_by_step_gives_what_one_pass_over_its_own_output_does(lengths, layers):
     torch.manual_seed(0)
     shape = Architecture(8, 20, layers, False, 0.0, 0.0, 0.0, True, 0, False)
-    decoder, lengths = Decoder(Layout([5, 300], 1, [], False, 9), shape), np.array(lengths)
+    decoder = Decoder(Layout([5, 300], 1, [], False, 9), shape)
+    lengths = np.array(lengths)
     for parameter in decoder.heads.parameters():
         parameter.normal_()
     context = torch.randn(len(lengths), decoder.context)

@@ -77,7 +77,8 @@ def test_the_linear_tied_model_finds_the_subspace_of_pca():
 
 
 def test_the_default_beats_pca_and_flags_what_is_not_a_digit(fitted):
-    pca, test = PCA(8).fit(DIGITS[:1500]), DIGITS[1500:]
+    pca = PCA(8).fit(DIGITS[:1500])
+    test = DIGITS[1500:]
     assert error(fitted, test) < 0.8 * np.mean(
         (pca.inverse_transform(pca.transform(test)) - test) ** 2
     )

@@ -16,11 +16,15 @@ from seqpress import DenseAutoencoder, SeqpressError, anomalies, evaluate, load
 from seqpress.data.numbers import as_numbers
 from seqpress.data.table import Dialect, Table
 
-AT, AMOUNT = pl.col("at"), pl.col("amount")
+AT = pl.col("at")
+AMOUNT = pl.col("amount")
 seeded = settings(
-    max_examples=60, deadline=None, derandomize=True, database=None,
+    max_examples=60,
+    deadline=None,
+    derandomize=True,
+    database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
-)  # fmt: skip
+)
 
 
 @pytest.mark.parametrize(

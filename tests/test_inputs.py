@@ -144,7 +144,8 @@ def test_lists_in_an_event_log_never_multiply_its_events(events):
 
 def test_wide_tables():
     padded = np.where(np.arange(50) >= LENGTHS[:, None], np.nan, SERIES)
-    wide, expected = pl.DataFrame(padded).fill_nan(None), quick().fit_transform(RAGGED)
+    wide = pl.DataFrame(padded).fill_nan(None)
+    expected = quick().fit_transform(RAGGED)
     assert_same(quick(wide=True).fit_transform(wide), expected)
     keyed = wide.with_columns(shop=pl.int_range(40), churned=1).reverse()
     assert_same(

@@ -28,7 +28,9 @@ FITS = {
 def test_every_checkpoint_is_a_model_and_resumes_to_the_same_result(
     make, data, tmp_path, monkeypatch
 ):
-    path, write, copies = tmp_path / "checkpoint", storage.write, []
+    path = tmp_path / "checkpoint"
+    write = storage.write
+    copies = []
 
     def keep_a_copy(*arguments):
         write(*arguments)

@@ -119,7 +119,8 @@ def test_a_continued_fit_moves_on_and_keeps_its_columns(customers):
     continued = copy.deepcopy(model).set_params(warm_start=True, random_state=1).fit(later)
     assert continued.history_[0]["validation_loss"] < model.history_[0]["validation_loss"]
     assert list(continued.get_feature_names_out()) == list(model.get_feature_names_out())
-    old, new = model.transform(events).drop("user"), continued.transform(later).drop("user")
+    old = model.transform(events).drop("user")
+    new = continued.transform(later).drop("user")
     alike = [np.corrcoef(a, b)[0, 1] for a, b in zip(old, new, strict=True)]
     assert 0.8 < np.mean(alike) < 1
 

@@ -17,7 +17,9 @@ MANY = np.random.default_rng(0).integers(0, 30, 131).tolist()
 
 def reference(cell, inputs, offsets, initial, segments, reverse, states):
     x = torch.cat([*(lookup.gather() for lookup in inputs.lookups), inputs.dense], 1)
-    zero, outputs, pooled = torch.zeros(cell.hidden_size), [], []
+    zero = torch.zeros(cell.hidden_size)
+    outputs = []
+    pooled = []
     for index, sequence in enumerate(x.split(np.diff(offsets).tolist())):
         if not len(sequence):
             pooled.append(zero.expand(4 + segments, -1))
@@ -48,7 +50,8 @@ def test_outputs_and_gradients_match_nn_lstm(
 ):
     torch.manual_seed(0)
     offsets = offsets_of(np.array(lengths))
-    rng, events = np.random.default_rng(0), offsets[-1]
+    rng = np.random.default_rng(0)
+    events = offsets[-1]
     lookups = [
         Lookup(torch.randn(size, 6, requires_grad=True), rng.integers(size, size=events))
         for size in tables
@@ -88,7 +91,8 @@ def test_sequences_without_events_pool_to_zero(backend):
 
 def test_a_bidirectional_stack_matches_nn_lstm():
     torch.manual_seed(0)
-    ours, theirs = RaggedLSTM(5, 20, 2, True), torch.nn.LSTM(5, 20, 2, bidirectional=True)
+    ours = RaggedLSTM(5, 20, 2, True)
+    theirs = torch.nn.LSTM(5, 20, 2, bidirectional=True)
     for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
         other.data = mine.data
     x = torch.randn(19, 5)

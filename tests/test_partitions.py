@@ -49,7 +49,8 @@ def test_transform(model, events, tmp_path, suffix, cut):
 def test_a_name_is_never_a_pattern(events, tmp_path, names):
     events = events.with_columns(pl.col("user").cast(pl.String).replace("7", "x7"))
     events = events.rename(dict(zip(("user", "at"), names, strict=True)))
-    model, folder = quick(*names, max_steps=1), scattered(events, tmp_path)
+    model = quick(*names, max_steps=1)
+    folder = scattered(events, tmp_path)
     assert_same(model.fit_transform(folder), model.transform(events))
 
 

@@ -67,7 +67,8 @@ def test_a_series_is_the_same_alone_or_among_others():
 
 
 def test_chunks_and_threads_do_not_matter(model, events, monkeypatch):
-    expected, threads = model.transform(events), torch.get_num_threads()
+    expected = model.transform(events)
+    threads = torch.get_num_threads()
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(model.transform, [events] * 8):
             assert_same(result, expected)
@@ -139,7 +140,8 @@ def test_exactly_dim_finite_columns_of_like_scale(kind, dim, entities):
         return out.drop("user").to_numpy()
 
     model = quick(*["user", "at"] * (kind == "events"), dim=dim, max_steps=2)
-    fitted, fresh = vectors(model, entities, 0, "fit_transform"), vectors(model, 20, 1, "transform")
+    fitted = vectors(model, entities, 0, "fit_transform")
+    fresh = vectors(model, 20, 1, "transform")
     assert (fitted.shape, fitted.dtype) == ((entities, dim), np.float32)
     assert np.isfinite(fresh).all()
     if entities > 1:
@@ -181,7 +183,8 @@ def test_missing_differs_from_zero_and_from_unseen(model, events, caplog):
 
 
 def test_a_missing_step_of_a_series_differs_from_zero():
-    model, series = quick().fit(make_series()), np.zeros((2, 50))
+    model = quick().fit(make_series())
+    series = np.zeros((2, 50))
     series[1, 20:30] = np.nan
     vectors = model.transform(series)
     assert np.abs(vectors[0] - vectors[1]).max() > 1e-3

@@ -39,7 +39,8 @@ def test_the_three_curves(build):
 
 def test_series_decode_about_as_well_as_from_pca():
     train, test = (np.sign(make_series(200, 80, seed)) * 50 + 1000 for seed in (0, 1))
-    model, pca = quick(max_steps=40).fit(train), PCA(32).fit(train)
+    model = quick(max_steps=40).fit(train)
+    pca = PCA(32).fit(train)
     error = np.mean((model.inverse_transform(model.transform(test)) - test) ** 2)
     assert error < 1.5 * np.mean((pca.inverse_transform(pca.transform(test)) - test) ** 2)
 
@@ -79,7 +80,8 @@ def test_events_decode_in_their_own_units():
 
 
 def test_odd_series_score_highest():
-    model, series = quick(max_steps=40).fit(make_series(200)), make_series(20, seed=1)
+    model = quick(max_steps=40).fit(make_series(200))
+    series = make_series(20, seed=1)
     series[7, 20:23] += 2
     assert model.anomaly_score(series).argmax() == 7
 
@@ -97,7 +99,8 @@ def test_a_column_of_dice_is_screened_out():
 
 def test_training_teaches_the_lstm_the_order_of_events():
     rng = np.random.default_rng(0)
-    strides, codes = rng.integers(1, 5, 400), rng.integers(11, size=(400, 40))
+    strides = rng.integers(1, 5, 400)
+    codes = rng.integers(11, size=(400, 40))
     for step in range(1, 40):
         habit = rng.random(400) < 0.3
         codes[habit, step] = (codes[:, step - 1] + strides)[habit] % 11

@@ -25,7 +25,8 @@ def browser():
 
 def opened(browser, path):
     """The page, once it has drawn itself without an error or a request."""
-    page, trouble = browser.new_page(offline=True), []
+    page = browser.new_page(offline=True)
+    trouble = []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))

@@ -34,10 +34,8 @@ CODES = np.random.default_rng(2).integers(5, size=OFFSETS[-1], dtype=np.int32)
 
 
 def test_filters():
-    batch, bank = (
-        Ragged(CODES[:, None][:, :0], VALUES, OFFSETS),
-        FilterBank(Layout([], 3, [], True, 60), 40),
-    )
+    batch = Ragged(CODES[:, None][:, :0], VALUES, OFFSETS)
+    bank = FilterBank(Layout([], 3, [], True, 60), 40)
     bank.fit(batch, np.random.default_rng(0))
     strided, offsets, pooled = bank.respond(batch, bank.stride, pool=True)
     weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
@@ -53,7 +51,8 @@ def test_filters():
         if not (length := len(VALUES[span])):
             assert not pooled[i].any()
             continue
-        signal, steps = np.pad(VALUES[span] @ mix, ((200, 200), (0, 0))), np.arange(length)[:, None]
+        signal = np.pad(VALUES[span] @ mix, ((200, 200), (0, 0)))
+        steps = np.arange(length)[:, None]
         response = sum(
             tap * np.take_along_axis(signal, 200 + steps + (k - 4) * dilations.repeat(GROUP), 0)
             for k, tap in enumerate(taps)
@@ -74,7 +73,8 @@ def test_a_long_series_is_narrowed_in_parts_to_the_same_values():
     bank = FilterBank(Layout([], 2, [], True, 10), 48)
     bank.fit(batch, np.random.default_rng(0))
     weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
-    (strided, _, pooled), ours = bank.respond(batch, 1, STRONGEST, True), bank(batch, weight, True)
+    (strided, _, pooled) = bank.respond(batch, 1, STRONGEST, True)
+    ours = bank(batch, weight, True)
     assert strided.numel() > HELD
     torch.testing.assert_close(ours.strided, strided @ weight.T, atol=1e-4, rtol=0)
     assert torch.equal(ours.pooled, pooled)
@@ -94,7 +94,9 @@ def test_shares_of_codes_and_transitions():
         columns = share_columns(CODES, 5, order, size)
         return Sparse(*root_shares(columns, order - 1, size, OFFSETS), size).to_dense().numpy() ** 2
 
-    single, pairs, hashed = shares(1, 5), shares(2, 25), shares(2, 7)
+    single = shares(1, 5)
+    pairs = shares(2, 25)
+    hashed = shares(2, 7)
     for i, span in enumerate(SPANS):
         codes = CODES[span]
         for ours, keys in ((single[i], codes), (pairs[i], codes[:-1] * 5 + codes[1:])):
@@ -105,7 +107,8 @@ def test_shares_of_codes_and_transitions():
 
 
 def test_recent_means_and_counts():
-    values, offsets = np.array([[1], [np.nan], [3], [5]], np.float32), np.array([0, 4, 4])
+    values = np.array([[1], [np.nan], [3], [5]], np.float32)
+    offsets = np.array([0, 4, 4])
     means = recent_means(values, np.array([0, 0, 0, 1], np.int32), 2, offsets, np.full(2, 0.5))
     expected = [[(3 / 2 + 1 / 8) / (1 / 2 + 1 / 8 + 0.2), 5 / 1.2], [0, 0]]
     np.testing.assert_allclose(means[..., 0], expected, rtol=1e-6)
@@ -165,7 +168,8 @@ def test_each_group_is_mapped_through_its_own_knots(distinct):
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (16, 32), (301, 47)])
 def test_transposing(shape):
-    source, target = np.arange(np.prod(shape), dtype=np.float32), np.empty(shape[::-1], np.float32)
+    source = np.arange(np.prod(shape), dtype=np.float32)
+    target = np.empty(shape[::-1], np.float32)
     threads.run(transposed, threads.workers(2), source.reshape(shape), target)
     np.testing.assert_array_equal(target, source.reshape(shape).T)
 
@@ -178,10 +182,8 @@ def test_the_hash_of_an_id_depends_on_its_spelling_alone():
 
 def test_ties_are_ordered_as_a_sort_orders_them():
     rng = np.random.default_rng(0)
-    tied, codes = (
-        np.r_[False, rng.random(999) < 0.95],
-        rng.integers(3, size=(1000, 2), dtype=np.int32),
-    )
+    tied = np.r_[False, rng.random(999) < 0.95]
+    codes = rng.integers(3, size=(1000, 2), dtype=np.int32)
     values = rng.choice([0, 1, np.nan], (1000, 2)).astype(np.float32)
     expected = np.lexsort([*values.T[::-1], *codes.T[::-1], (~tied).cumsum()])
     assert order_ties(tied, codes, values).tolist() == expected.tolist()

@@ -15,7 +15,8 @@ from seqpress import SeqpressError, TextAutoencoder, load
 from seqpress.data.tokens import Tokens, word_pieces
 from seqpress.model.heads import CategoryHead
 
-WHO, DOES = ["I", "we", "they", "you"], ["lost", "want", "found", "like", "sold"]
+WHO = ["I", "we", "they", "you"]
+DOES = ["lost", "want", "found", "like", "sold"]
 WHAT = ["my card", "a ticket", "the keys", "好茶", "iPhone手机", "it"]
 WHEN = ["", " today", " again!", ", didn't we?"]
 SENTENCES = [f"{a} {b} {c}{d}" for a in WHO for b in DOES for c in WHAT for d in WHEN]
@@ -42,7 +43,8 @@ def test_unseen_sentences_come_back_and_stop_at_the_end_symbol(trained):
 
 @torch.no_grad()
 def test_shuffling_the_codes_raises_the_loss(trained):
-    network, batch = trained.network_, trained.tokens_.encode(pl.Series(SENTENCES[400:]))
+    network = trained.network_
+    batch = trained.tokens_.encode(pl.Series(SENTENCES[400:]))
     vectors = network.encode(batch)
     own, others = (network.mean_loss(batch, x) for x in (vectors, vectors.roll(1, 0)))
     assert others > own + 1
@@ -139,7 +141,8 @@ def test_small_and_large_vocabularies(size):
 
 def test_the_sampled_softmax_estimates_the_exact_one():
     torch.manual_seed(0)
-    rng, head = np.random.default_rng(0), CategoryHead(16, 5000, None)
+    rng = np.random.default_rng(0)
+    head = CategoryHead(16, 5000, None)
     codes = rng.zipf(1.3, 50_000) % 5000
     head.prepare(codes)
     head.weight.data *= 10

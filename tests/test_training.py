@@ -90,7 +90,8 @@ def test_history_and_plain_lines(capsys):
 
 
 def test_the_users_own_validation_set(events):
-    like, unlike = make_events(seed=1), make_events(seed=1).with_columns(amount=1e6)
+    like = make_events(seed=1)
+    unlike = make_events(seed=1).with_columns(amount=1e6)
     models = [quick("user", "at", patience=None).fit(events, validation=x) for x in (like, unlike)]
     first, second = (model.history_[1] for model in models)
     assert first["train_loss"] == second["train_loss"]
@@ -100,11 +101,9 @@ def test_the_users_own_validation_set(events):
 @pytest.mark.parametrize(("every", "patience", "last"), [(1, 2, None), (1, None, 40), (100, 2, 40)])
 def test_early_stopping_keeps_the_best_weights(every, patience, last):
     """Training pulls a weight from 0 to 10, while validation wants it at 3, or at 10."""
-    module, records, wanted = (
-        torch.nn.ParameterList([torch.zeros(())]),
-        Session(verbose=False),
-        3 if every == 1 else 10,
-    )
+    module = torch.nn.ParameterList([torch.zeros(())])
+    records = Session(verbose=False)
+    wanted = 3 if every == 1 else 10
     plan = Plan(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
     losses = (lambda _: (module[0] - 10) ** 2), (lambda: (module[0] - wanted) ** 2)
     Trainer(module, 1, plan, np.random.default_rng(0)).run("stage", *losses, records)
@@ -166,7 +165,9 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
         TextAutoencoder(dim=32, word_vectors=given, device="cpu", verbose=False).fit(texts)
     else:
         quick("user", "at", **PLAIN | {"hidden_size": None} if kind == "plain" else {}).fit(events)
-    (fitting,), rows, rng = taken, np.arange(8), np.random.default_rng(0)
+    (fitting,) = taken
+    rows = np.arange(8)
+    rng = np.random.default_rng(0)
     if fitting.model.bank:
         fitting.model.bank.fit(fitting.data, rng)
     fitting._solve(fitting.data)
@@ -182,6 +183,7 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
 
 
 def test_the_bottleneck_is_the_same_on_the_kernel_and_in_plain_torch(model, events):
-    network, (batch,) = model.network_, model._study(events).batches()
+    network = model.network_
+    (batch,) = model._study(events).batches()
     expected = network.bottleneck.plainly(network.features(batch)[0].parts())
     torch.testing.assert_close(network.encode(batch), expected, atol=1e-4, rtol=0)

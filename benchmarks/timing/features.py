@@ -10,7 +10,8 @@ import seqpress
 from timing import samples
 from timing.clock import command, heading, row, seconds
 
-STEPS, LABELLED = 100, 2000
+STEPS = 100
+LABELLED = 2000
 SEQUENCES = partial(seqpress.SequenceAutoencoder, "user", "at"), "--id user --time at"
 KINDS = {
     "events": (samples.events, (10_000, 1_000_000), *SEQUENCES),
@@ -63,7 +64,8 @@ def run(_):
     for kind, (make, sizes, build, options) in KINDS.items():
         for size in sizes:
             with tempfile.TemporaryDirectory() as name:
-                folder, data = Path(name), make(size)
+                folder = Path(name)
+                data = make(size)
                 labels = data.select(pl.col("user").unique().sort().head(LABELLED)).with_columns(
                     label=pl.col("user") % 5 < 2
                 )

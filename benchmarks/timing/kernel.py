@@ -24,8 +24,13 @@ from seqpress.model.lstm import MAX, RaggedLSTM
 from seqpress.ragged import offsets_of
 from timing.clock import best_of, heading, row
 
-COUNT, TOKENS, WIDTH, BATCH, ROUNDS = 4096, 200, 32, 64, 3
-DEPTH, REPEATS = 96, 400_000
+COUNT = 4096
+TOKENS = 200
+WIDTH = 32
+BATCH = 64
+ROUNDS = 3
+DEPTH = 96
+REPEATS = 400_000
 
 
 @njit(parallel=True)
@@ -33,7 +38,8 @@ def _products(memory):
     for worker in prange(len(memory)):
         own = memory[worker]
         for _ in range(REPEATS):
-            result, left = (own, 0, PANEL, 1), (own, ROWS * PANEL, DEPTH, 1)
+            result = (own, 0, PANEL, 1)
+            left = (own, ROWS * PANEL, DEPTH, 1)
             multiply(result, left, (own, 4 * ROWS * PANEL, PANEL, 1), ROWS, DEPTH)
 
 
@@ -48,15 +54,18 @@ def peak():
 class Pooled(torch.nn.Module):
     def __init__(self, embed, lstm):
         super().__init__()
-        self.embed, self.lstm = embed, lstm
+        self.embed = embed
+        self.lstm = lstm
 
     def forward(self, x, padding):
         return self.lstm(self.embed(x))[0].masked_fill(padding, -1).amax(0)
 
 
 def _session(module, example):
-    file, options = io.BytesIO(), onnxruntime.SessionOptions()
-    options.intra_op_num_threads, axes = torch.get_num_threads(), {0: "steps", 1: "batch"}
+    file = io.BytesIO()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    axes = {0: "steps", 1: "batch"}
     with warnings.catch_warnings(action="ignore"):
         names = {"input_names": ["x", "padding"], "dynamic_axes": {"x": axes, "padding": axes}}
         torch.onnx.export(module, example, file, dynamo=False, **names)
@@ -80,7 +89,8 @@ def compare(hidden, tokens, ceiling):
     session = _session(theirs, padded(np.arange(BATCH)))
 
     def kernel(ids):
-        flat, offsets = torch.cat([data[i] for i in ids]), offsets_of(lengths[ids])
+        flat = torch.cat([data[i] for i in ids])
+        offsets = offsets_of(lengths[ids])
         inputs = Inputs([], flat)
         if tokens:
             inputs = Inputs([Lookup(embed.weight, flat.numpy())], torch.empty(len(flat), 0))

@@ -18,7 +18,12 @@ from seqpress.model.lstm import RaggedLSTM
 from timing import samples
 from timing.clock import best_of, heading, row, seconds
 
-EVENTS, STEPS, BATCH, CROP, HIDDEN, WIDTH = 1_000_000, 1000, 48, 96, 128, 32
+EVENTS = 1_000_000
+STEPS = 1000
+BATCH = 48
+CROP = 96
+HIDDEN = 128
+WIDTH = 32
 CATEGORIES = "action", "item"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -58,7 +63,8 @@ class Plain(nn.Module):
 
     def fit(self, events, steps):
         self.to(DEVICE).read(events)
-        adam, self.trained = torch.optim.Adam(self.parameters(), fused=True), 0
+        adam = torch.optim.Adam(self.parameters(), fused=True)
+        self.trained = 0
         for _ in range(steps):
             rows = self.rows(torch.randint(len(self.lengths), (BATCH,)), CROP)
             states, _ = self.decoder(self.inputs(rows, 1), self.encoder(self.inputs(rows))[1])

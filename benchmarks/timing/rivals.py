@@ -17,7 +17,8 @@ from seqpress import SequenceAutoencoder
 from timing import samples
 from timing.clock import best_of, heading, row
 
-COLES_STEPS, TIMED_STEPS = 300, 15
+COLES_STEPS = 300
+TIMED_STEPS = 15
 
 
 def event_logs(folder):
@@ -32,9 +33,11 @@ def event_logs(folder):
     )
     SequenceAutoencoder("user", "at", max_steps=2, verbose=False).fit(samples.events(1000))
     for name in GROUPS["Event logs"].split():
-        events, start = DataSet(folder / name).inputs, time.process_time()
+        events = DataSet(folder / name).inputs
+        start = time.process_time()
         model = SequenceAutoencoder("id", "time", verbose=False).fit(events)
-        cost, peer = time.process_time() - start, Coles(events)
+        cost = time.process_time() - start
+        peer = Coles(events)
         peer.cpu_seconds(1)
         theirs = peer.cpu_seconds(TIMED_STEPS) * COLES_STEPS / TIMED_STEPS
         (ours,) = best_of(5, partial(model.transform, events))
@@ -48,14 +51,10 @@ def series(folder):
     for name in GROUPS["Series"].split():
         panel = as_panel(DataSet(folder / name).inputs)
         array = np.ascontiguousarray(panel.transpose(0, 2, 1))
-        model, peer = (
-            SequenceAutoencoder(max_steps=2, verbose=False).fit(array),
-            minirocket(0).fit(panel),
-        )
-        (ours,), (theirs,) = (
-            best_of(5, partial(model.transform, array)),
-            best_of(3, partial(peer.transform, panel)),
-        )
+        model = SequenceAutoencoder(max_steps=2, verbose=False).fit(array)
+        peer = minirocket(0).fit(panel)
+        (ours,) = best_of(5, partial(model.transform, array))
+        (theirs,) = best_of(3, partial(peer.transform, panel))
         row(name, ours * 1e3, theirs * 1e3, theirs / ours)
 
 

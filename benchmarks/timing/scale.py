@@ -9,7 +9,9 @@ from seqpress.data.cells import stable_hash
 from timing import samples
 from timing.clock import command, heading, row
 
-FILE, SHORT = 5_000_000, 25  # events in a file, and in a short series
+# events in a file, and in a short series
+FILE = 5_000_000
+SHORT = 25
 GIANT = int(stable_hash(pl.Series(range(200_000))).argmin())  # an id that the fit's sample has
 
 
@@ -29,7 +31,8 @@ def measure(name, parts):
         (log := Path(temporary, "log")).mkdir()
         for i, part in enumerate(parts):
             part.sample(fraction=1, shuffle=True, seed=0).write_parquet(log / f"{i}.parquet")
-        model, vectors = Path(temporary, "model"), Path(temporary, "vectors.parquet")
+        model = Path(temporary, "model")
+        vectors = Path(temporary, "vectors.parquet")
         fit = command("fit", log, "--id", "user", "--time", "at", "--model", model)
         row(name, *fit, *command("transform", model, log, "-o", vectors))
 

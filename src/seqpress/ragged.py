@@ -21,7 +21,9 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 def chunks(lengths: np.ndarray, events: int, sequences: int) -> list[slice]:
     """Cut a run of sequences into slices of about so many events, and at most so many sequences."""
-    offsets, slices, start = offsets_of(lengths), [], 0
+    offsets = offsets_of(lengths)
+    slices = []
+    start = 0
     while start < len(lengths):
         stop = int(np.searchsorted(offsets, offsets[start] + events, side="right")) - 1
         stop = min(max(stop, start + 1), start + sequences)
@@ -56,7 +58,8 @@ class Ragged:
         return ranges(np.zeros(len(self), np.int64), self.lengths)
 
     def _gather(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
-        codes, numbers = self.codes.take(rows, axis=0), self.numbers.take(rows, axis=0)
+        codes = self.codes.take(rows, axis=0)
+        numbers = self.numbers.take(rows, axis=0)
         return replace(self, codes=codes, numbers=numbers, offsets=offsets_of(lengths))
 
     def take(self, sequences: np.ndarray | slice) -> Self:
@@ -64,7 +67,8 @@ class Ragged:
         lengths = self.lengths[sequences]
         if isinstance(sequences, slice) and sequences.step is None:
             start = self.offsets[sequences.indices(len(self))[0]]
-            rows, offsets = slice(start, start + lengths.sum()), offsets_of(lengths)
+            rows = slice(start, start + lengths.sum())
+            offsets = offsets_of(lengths)
             return replace(
                 self, codes=self.codes[rows], numbers=self.numbers[rows], offsets=offsets
             )

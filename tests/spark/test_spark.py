@@ -28,7 +28,8 @@ pytestmark = pytest.mark.filterwarnings(
 def spark(tmp_path_factory):
     import pyspark
 
-    os.environ["PYSPARK_PYTHON"], os.environ["SPARK_LOCAL_IP"] = sys.executable, "127.0.0.1"
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     os.environ["SPARK_HOME"] = pyspark.__path__[0]
     os.environ["SPARK_WORKER_DIR"] = str(tmp_path_factory.mktemp("workers"))
     builder = SparkSession.builder.master("local-cluster[2,1,1024]")
@@ -142,7 +143,8 @@ def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, event
 
 
 def test_mistakes_are_told_on_the_driver(spark, model, events, tmp_path):
-    rows, stage = distributed(spark, events, tmp_path), SequenceEmbedderModel.of(model)
+    rows = distributed(spark, events, tmp_path)
+    stage = SequenceEmbedderModel.of(model)
     for bad, message in [
         (rows.drop("item"), 'no column "item"'),
         (rows.withColumn("at", functions.col("at").cast("string")), "Cast it"),

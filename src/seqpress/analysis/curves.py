@@ -75,7 +75,8 @@ def curve_experiment(
     noisy.locator_params("x", integer=True)
     plot_history(model, losses).set_title("Losses")
 
-    points, alike = PCA(8, random_state=0).fit_transform(vectors), labels < 2
+    points = PCA(8, random_state=0).fit_transform(vectors)
+    alike = labels < 2
     _draw_components(leading, points, labels, [0, 1], "PCA of the vectors")
     apart = abs(points[labels == 0].mean(0) - points[labels == 1].mean(0)) / points[alike].std(0)
     title = "Where sin(0.5x) and tanh(x) differ most"

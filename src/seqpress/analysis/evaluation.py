@@ -23,8 +23,12 @@ from seqpress.estimators.study import Study
 
 SCORED = 20_000  # the most entities
 CHANCE_COPIES = 30  # among fewer entities, a column may equal the label by chance
-VECTORS, AGGREGATES, BOTH, UNTRAINED = "vectors", "aggregates", "vectors + aggregates", "untrained"
-YOURS, ADDED = "your features", "your features + vectors"
+VECTORS = "vectors"
+AGGREGATES = "aggregates"
+BOTH = "vectors + aggregates"
+UNTRAINED = "untrained"
+YOURS = "your features"
+ADDED = "your features + vectors"
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ class Evaluation:
 
 
 def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.ndarray:
-    model, keys = study.model, study.keys
+    model = study.model
+    keys = study.keys
     table = open_table(given, replace(model._dialect, header=None), model._log)
     table = table or open_table(pl.DataFrame(np.asarray(without_tensors(given)), orient="row"))
     assert table
@@ -87,7 +92,8 @@ def _lead(ours: np.ndarray, theirs: np.ndarray | float) -> int:
 
 def _verdict(task: Task, scores: dict[str, dict[str, np.ndarray]]) -> str:
     best = {name: max(each.values(), key=np.mean) for name, each in scores.items()}
-    ours, theirs = best[VECTORS], best[AGGREGATES]
+    ours = best[VECTORS]
+    theirs = best[AGGREGATES]
     if _lead(ours, task.chance) < 1:
         return (
             f"The vectors do not predict this label: {task.metric} {ours.mean():.3f}, where chance "
@@ -128,9 +134,17 @@ def _scored_rows(study: Study, labels: Labels) -> tuple[np.ndarray, str]:
 
 
 def evaluate(
-    model: Any, X: Any, labels: Any = None, *, label: str | None = None, label_kind: str = "auto",
-    features: Any = None, folds: int = 5, random_state: Any = 0, **cutoffs: Any,
-) -> Evaluation:  # fmt: skip
+    model: Any,
+    X: Any,
+    labels: Any = None,
+    *,
+    label: str | None = None,
+    label_kind: str = "auto",
+    features: Any = None,
+    folds: int = 5,
+    random_state: Any = 0,
+    **cutoffs: Any,
+) -> Evaluation:
     """Cross-validate a linear and a tree model on the vectors, and on their rivals.
 
     `labels` and `features` are keyed by id. Without `labels`, the label is a column of `X`.
@@ -143,7 +157,8 @@ def evaluate(
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
     refuse_as_field(truth.name, study.fields)
     rows, remark = _scored_rows(study, truth)
-    chosen, truth = study.take(rows), truth.take(rows)
+    chosen = study.take(rows)
+    truth = truth.take(rows)
     assigned = assign_folds(study.named_keys[rows], truth, folds, seed)
     if any(len(np.unique(truth.values[assigned == fold])) < 2 for fold in range(folds)):
         raise SeqpressError(

@@ -33,7 +33,8 @@ def _training(history: list[dict]) -> Check:
 
 def checks(whole: Study, sample: Study, vectors: np.ndarray) -> list[Check]:
     """`vectors` are the sample's."""
-    rank, dim = effective_rank(vectors), vectors.shape[1]
+    rank = effective_rank(vectors)
+    dim = vectors.shape[1]
     order = np.random.default_rng(0).permutation(len(vectors))
     others = vectors[np.roll(order, 1)[order.argsort()]]
     own, shuffled = (sample.mean_loss(torch.from_numpy(x)) for x in (vectors, others))

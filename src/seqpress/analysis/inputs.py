@@ -32,7 +32,8 @@ def open_study(model: Any, data: Any, cutoffs: dict[str, Any], labels: Any = Non
 
 def study_labels(study: Study, data: Any, given: Any, name: str | None, kind: str) -> Labels | None:
     """The given labels, or else the input's column `name`, or else the model's label column."""
-    model, dialect = study.model, study.model._dialect
+    model = study.model
+    dialect = study.model._dialect
     if given is None:
         if not (column := name or study.label):
             return None

@@ -11,7 +11,9 @@ from seqpress.data.aggregates import Aggregates
 from seqpress.data.labels import Labels
 
 MAPPED = 5000  # the most entities on a map
-CLUSTERS, COLOURS, TRAITS = range(3, 9), 10, 5
+CLUSTERS = range(3, 9)
+COLOURS = 10
+TRAITS = 5
 CLUSTERED = 32  # leading components
 
 
@@ -33,10 +35,8 @@ def _axes(x: np.ndarray, count: int) -> np.ndarray:
 
 def _clusters(space: np.ndarray) -> np.ndarray:
     """k-means, with as many clusters as have the best silhouette."""
-    distinct, few = (
-        len(np.unique(space.round(3), axis=0)),
-        slice(None, None, len(space) // 1500 + 1),
-    )
+    distinct = len(np.unique(space.round(3), axis=0))
+    few = slice(None, None, len(space) // 1500 + 1)
     counts = [count for count in CLUSTERS if 2 * count <= distinct]
     if not (tried := [KMeans(k, n_init=3, random_state=0).fit_predict(space) for k in counts]):
         return np.zeros(len(space), int)
@@ -71,7 +71,8 @@ def groups_of(
 def traits_of(members: np.ndarray, features: Aggregates) -> list[Trait]:
     """The features on which the members' mean lies farthest from the others'."""
     values = np.ma.masked_invalid(features.values.astype(np.float64))
-    inside, outside = values[members].mean(0), values[~members].mean(0)
+    inside = values[members].mean(0)
+    outside = values[~members].mean(0)
     coverage = values[members].count(0) / members.sum()
     distance = (abs(inside - outside) / values.std(0) * coverage).filled(0.0)
     standard = ((values - values.mean(0)) / values.std(0)).filled(0.0)

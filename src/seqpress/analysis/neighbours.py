@@ -14,7 +14,8 @@ from seqpress.errors import SeqpressError, listing
 
 MEASURED = 20_000  # vectors that set the metric
 EVENED = 16  # the leading directions, which are cut down to the size of the next
-LANDMARKS, CANDIDATES = 4096, 1000
+LANDMARKS = 4096
+CANDIDATES = 1000
 
 
 def _unit(points: np.ndarray) -> np.ndarray:
@@ -33,7 +34,8 @@ def likeness_space(vectors: np.ndarray) -> np.ndarray:
     their lead over the many that tell what it does. Weak directions are never raised.
     """
     sample = _spread_over(vectors, MEASURED).astype(np.float64)
-    centre, deviation = sample.mean(0), sample.std(0)
+    centre = sample.mean(0)
+    deviation = sample.std(0)
     deviation[deviation < 1e-6 * np.abs(centre) + 1e-30] = np.inf
     sample = (sample - centre) / deviation
     variances, axes = np.linalg.eigh(sample.T @ sample / len(sample))

@@ -48,7 +48,9 @@ def _verbatim(ax: Axes) -> Axes:
 def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     """The training and validation losses, one stage after another."""
     check_is_fitted(model)
-    ax, start, history = _axes(ax), 0, pl.DataFrame(model.history_)
+    ax = _axes(ax)
+    start = 0
+    history = pl.DataFrame(model.history_)
     for index, ((stage,), records) in enumerate(history.group_by("stage", maintain_order=True)):
         steps = records["step"].to_numpy() + start
         for name, style in (("train", "-"), ("validation", ".--")):
@@ -67,7 +69,8 @@ def plot_vectors(vectors: Any, labels: Any = None, ax: Axes | None = None) -> Ax
         ids = None if keys.columns == [POSITION] else keys
         labels = read_labels(labels, ids, len(keys), None, "auto", Dialect(), silent)
     rows = np.random.default_rng(0).permutation(len(keys))[:MAPPED]
-    chart, ax = map_of(values[rows]), _axes(ax)
+    chart = map_of(values[rows])
+    ax = _axes(ax)
     x, y = chart.points.T
     style: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0}
     if labels and labels.classes is None:
@@ -93,7 +96,8 @@ def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
         )
         return "value", given, decoded
     index = names.index(field) if field else [*numeric, 0][0]
-    given, decoded = cells.values[index], cells.expected[index]
+    given = cells.values[index]
+    decoded = cells.expected[index]
     if not cells.places.width and not numeric:
         given, decoded = (
             x.str.split(" ").explode() for x in (given.cast(pl.String), decoded.cast(pl.String))
@@ -102,9 +106,13 @@ def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
 
 
 def plot_reconstruction(
-    model: Any, X: Any, entity: Any = None, field: str | None = None, ax: Axes | None = None,
+    model: Any,
+    X: Any,
+    entity: Any = None,
+    field: str | None = None,
+    ax: Axes | None = None,
     **cutoffs: Any,
-) -> Axes:  # fmt: skip
+) -> Axes:
     """One entity beside its decoding. `entity` is its id or position; by default the first."""
     study = open_study(model, X, cutoffs)
     row = (
@@ -113,10 +121,12 @@ def plot_reconstruction(
         else np.arange(1)
     )
     cells = study.take(row).reconstructions()
-    (name, given, decoded), ax = _lines(cells, field), _axes(ax)
+    (name, given, decoded) = _lines(cells, field)
+    ax = _axes(ax)
     styles = ".-", ".--"
     if not (given.dtype.is_numeric() and decoded.dtype.is_numeric()):
-        words, styles = [as_words(x).fill_null("(missing)") for x in (given, decoded)], ("o", "x")
+        words = [as_words(x).fill_null("(missing)") for x in (given, decoded)]
+        styles = ("o", "x")
         kinds = pl.concat(words).unique(maintain_order=True)
         given, decoded = (x.cast(pl.Enum(kinds)).to_physical() for x in words)
         written = kinds.to_list() if len(kinds) <= WRITTEN else []

@@ -48,10 +48,8 @@ def task_for(labels: Labels, seed: int | None) -> Task:
         return Task(
             "R²", 0.0, {"linear": linear_model.RidgeCV(PENALTIES), "trees": trees}, _own_score
         )
-    linear, counts = (
-        linear_model.RidgeClassifierCV(PENALTIES),
-        np.unique(labels.values, return_counts=True)[1],
-    )
+    linear = linear_model.RidgeClassifierCV(PENALTIES)
+    counts = np.unique(labels.values, return_counts=True)[1]
     if len(counts) == 2:
         trees = ensemble.HistGradientBoostingClassifier(**BOOSTING, random_state=seed)
         return Task("AUC", 0.5, {"linear": linear, "trees": trees}, _auc)

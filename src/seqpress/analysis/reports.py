@@ -20,8 +20,14 @@ from seqpress.estimators import parameters
 from seqpress.estimators.study import Cells, Study, as_words
 from seqpress.scratch import replacing
 
-CHECKED, EXAMPLES, STRANGEST = 1000, 4, 10  # entities
-DRAWN_STEPS, LISTED, LISTED_FIELDS, LISTED_COLUMNS = 1000, 10, 6, 200
+# entities
+CHECKED = 1000
+EXAMPLES = 4
+STRANGEST = 10
+DRAWN_STEPS = 1000
+LISTED = 10
+LISTED_FIELDS = 6
+LISTED_COLUMNS = 200
 CAPTION = 60  # characters on hover
 COLOURS = qualitative.D3
 
@@ -60,9 +66,14 @@ def _map(found: Map, captions: pl.Series, labels: Labels | None, rows: np.ndarra
     def dots(members: Any, name: str, **marker: Any) -> Any:
         x, y = found.points[members].T.astype(np.float32)
         return go.Scatter(
-            x=x, y=y, mode="markers", name=plain(name), hovertext=list(hover[members]),
-            hoverinfo="text+name", marker={"size": 6, "opacity": 0.7, **marker},
-        )  # fmt: skip
+            x=x,
+            y=y,
+            mode="markers",
+            name=plain(name),
+            hovertext=list(hover[members]),
+            hoverinfo="text+name",
+            marker={"size": 6, "opacity": 0.7, **marker},
+        )
 
     def by_group(of: Labels | None) -> list[Any]:
         groups = groups_of(found.clusters, of, rows).items()
@@ -121,7 +132,8 @@ def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray
         values = labels.values[rows][members & labels.known[rows]] if labels else np.zeros(0)
         if labels and labels.classes and len(values):
             counts = np.bincount(values.astype(int))
-            commonest, share = labels.classes[counts.argmax()], counts.max() / len(values)
+            commonest = labels.classes[counts.argmax()]
+            share = counts.max() / len(values)
             title += f"; {labels.name} is {commonest} in {share:.0%}"
         elif labels and len(values):
             title += f"; the median of {labels.name} is {_number(np.median(values))}"
@@ -138,7 +150,8 @@ def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray
 
 def _beside_its_decoding(cells: Cells) -> Html:
     """A chart of the most varied number over the steps, then the first values of each field."""
-    pairs, parts = list(zip(cells.values, cells.expected, strict=True)), []
+    pairs = list(zip(cells.values, cells.expected, strict=True))
+    parts = []
     if not cells.places.width:
         lines = [(x.name, as_words(x)[0], as_words(y)[0]) for x, y in pairs[: 2 * LISTED]]
         return table(["", "Original", "Reconstructed"], lines)
@@ -165,7 +178,8 @@ def _beside_its_decoding(cells: Cells) -> Html:
 
 
 def _strangest(study: Study) -> Html:
-    found, width = strangest(study, STRANGEST, causes=3), study.named_keys.width + 1
+    found = strangest(study, STRANGEST, causes=3)
+    width = study.named_keys.width + 1
     words = pl.DataFrame(as_words(x) for x in found[:, :-1])
     shares = [None if x is None else f"{x:.0%}" for x in found[:, -1]]
     lines = []
@@ -191,7 +205,8 @@ def _columns(study: Study) -> Html:
 
 def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, Html]]:
     rows = study.sample_rows(MAPPED)
-    sample, hover = study.take(rows), study.captions.gather(rows)
+    sample = study.take(rows)
+    hover = study.captions.gather(rows)
     found = map_of(vectors := sample.vectors())
     yield "Health", "", _health(study, sample, vectors)
     shown = f"{len(rows):,} of {len(study):,} entities" + (
@@ -222,9 +237,15 @@ def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, H
 
 
 def report(
-    model: Any, X: Any, path: str | os.PathLike[str], labels: Any = None, *,
-    label: str | None = None, label_kind: str = "auto", **cutoffs: Any,
-) -> None:  # fmt: skip
+    model: Any,
+    X: Any,
+    path: str | os.PathLike[str],
+    labels: Any = None,
+    *,
+    label: str | None = None,
+    label_kind: str = "auto",
+    **cutoffs: Any,
+) -> None:
     """Write one self-contained HTML page. Labels, as `evaluate` takes them, colour its map."""
     parameters.check({"label_kind": label_kind})
     study = open_study(model, X, cutoffs, labels)

@@ -42,7 +42,8 @@ def aggregates(model: Any, X: Any, **cutoffs: Any) -> Any:
     A column whose name ends in "(log)" holds sign(x) * log(1 + |x|).
     """
     study = open_study(model, X, cutoffs)
-    found, keys = study.aggregates(), study.named_keys
+    found = study.aggregates()
+    keys = study.named_keys
     columns = [
         pl.Series(name + " (log)" * logged, values, nan_to_null=True)
         for name, values, logged in zip(found.names, found.values.T, found.logged, strict=True)

@@ -29,10 +29,14 @@ def _show(table: Any, output: Path | None, quiet: bool) -> None:
         return say(f"Wrote {len(table):,} rows to {output}.", quiet)
     harmless = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
     with pl.Config(
-        tbl_rows=PRINTED, tbl_cols=20, tbl_width_chars=200, fmt_str_lengths=80,
-        tbl_formatting="NOTHING", tbl_hide_dataframe_shape=len(table) <= PRINTED,
+        tbl_rows=PRINTED,
+        tbl_cols=20,
+        tbl_width_chars=200,
+        fmt_str_lengths=80,
+        tbl_formatting="NOTHING",
+        tbl_hide_dataframe_shape=len(table) <= PRINTED,
         tbl_hide_column_data_types=True,
-    ):  # fmt: skip
+    ):
         typer.echo(table.with_columns(harmless))
 
 
@@ -57,9 +61,16 @@ def evaluate(
     """Score the vectors on your labels, beside plain aggregates and an untrained model."""
     fitted = opened(model, settings, device, quiet)
     result = seqpress.evaluate(
-        fitted, inputs, labels, label=label, label_kind=label_kind, features=features, folds=folds,
-        random_state=seed, **cutoffs(fitted, as_of=as_of, lookback=lookback),
-    )  # fmt: skip
+        fitted,
+        inputs,
+        labels,
+        label=label,
+        label_kind=label_kind,
+        features=features,
+        folds=folds,
+        random_state=seed,
+        **cutoffs(fitted, as_of=as_of, lookback=lookback),
+    )
     typer.echo(result)
 
 

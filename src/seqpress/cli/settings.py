@@ -12,7 +12,10 @@ import typer
 import seqpress
 from seqpress.errors import listing
 
-COLUMNS, FILES, MODEL, TRAINING = "Columns", "Files", "Model", "Training"
+COLUMNS = "Columns"
+FILES = "Files"
+MODEL = "Model"
+TRAINING = "Training"
 REPEAT = "Repeat the option for more."
 
 # name: (type, help panel, help). The names are the estimator's, and so are the defaults.

@@ -16,8 +16,11 @@ from seqpress.data.table import ROW, Table
 from seqpress.kernels.pooling import HIGH, LAST, LOW, MEAN, PRESENT, SPREAD, describe
 from seqpress.ragged import Ragged, ranges
 
-COMMON, GROUPED = 200, 50  # categories that get a share; the most of a field with means by category
-TOPICS, WORDS = 256, 500
+# categories that get a share; the most of a field with means by category
+COMMON = 200
+GROUPED = 50
+TOPICS = 256
+WORDS = 500
 HAN = r"\u3040-\u30ff\u3400-\u9fff"  # with kana
 TOKEN = rf"[{HAN}]|[^\W{HAN}]{{2,}}"
 
@@ -51,13 +54,12 @@ def _statistics(values: np.ndarray, batch: Ragged) -> np.ndarray:
 
 
 def _of_time(encoded: Encoded, batch: Ragged) -> Iterator[Column]:
-    histories, clock = encoded.histories, encoded.clock
+    histories = encoded.histories
+    clock = encoded.clock
     if clock is None or histories.times is None or histories.moments is None:
         return
-    times, calendar = (
-        histories.times[ranges(histories.starts, batch.lengths)],
-        clock.reading.calendar,
-    )
+    times = histories.times[ranges(histories.starts, batch.lengths)]
+    calendar = clock.reading.calendar
     measures = measure(times, batch.offsets, histories.moments, calendar)
     moments = np.bincount(batch.owners, measures["gap"] != 0, len(batch))
     yield from (("distinct times", moments, False), ("distinct times", np.log1p(moments), True))
@@ -86,8 +88,10 @@ def _of_number(name: str, values: np.ndarray, batch: Ragged) -> Iterator[Column]
 
 
 def _of_category(schema: Schema, index: int, batch: Ragged) -> Iterator[Column]:
-    field, numbers = schema.fields.categories[index], schema.fields.numbers
-    codes, common = np.ascontiguousarray(batch.codes[:, index]), field.vocabulary[:COMMON]
+    field = schema.fields.categories[index]
+    numbers = schema.fields.numbers
+    codes = np.ascontiguousarray(batch.codes[:, index])
+    common = field.vocabulary[:COMMON]
     pairs, counts = np.unique(batch.owners * field.size + codes, return_counts=True)
     owners, kinds = np.divmod(pairs, field.size)
     yield f"distinct {field.name}", np.log1p(np.bincount(owners, minlength=len(batch))), True
@@ -108,7 +112,8 @@ def _of_category(schema: Schema, index: int, batch: Ragged) -> Iterator[Column]:
 
 def event_aggregates(schema: Schema, encoded: Encoded, table: Table) -> Aggregates:
     """Recency, frequency, gaps, numeric statistics, category shares and means by category."""
-    batch, rows = replace(encoded, clock=None).batch(slice(None)), encoded.originals()
+    batch = replace(encoded, clock=None).batch(slice(None))
+    rows = encoded.originals()
     given = [as_numbers(rows[field.name], rows[ROW], table) for field in schema.fields.numbers]
     batch = replace(
         batch, numbers=np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)

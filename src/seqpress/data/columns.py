@@ -17,7 +17,9 @@ from seqpress.data.roles import Roles, check_names
 from seqpress.data.table import ROW, Table
 from seqpress.errors import SeqpressError, listing
 
-CATEGORY, NUMBER, DATE = "category", "number", "date"
+CATEGORY = "category"
+NUMBER = "number"
+DATE = "date"
 FURTHER_DATE = "a further date: not a field"
 FEWEST_UNIQUE = 20  # rows; in a smaller table, distinct values prove nothing
 PRICE_TIERS = 5  # so many strings such as "$5" may be the names of categories

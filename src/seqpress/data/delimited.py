@@ -15,9 +15,11 @@ from seqpress.data.quotes import needed_repair, scan_lines
 from seqpress.data.table import Dialect, Log, Table
 from seqpress.errors import listing
 
-LINE_LIMIT, COLUMN_LIMIT = 2**26, 100_000
+LINE_LIMIT = 2**26
+COLUMN_LIMIT = 100_000
 RULED_LINES = 4  # a console draws its first rule above or below the header
-EXAMINED_LINES, EXAMINED_CHARACTERS = 50, 2**20
+EXAMINED_LINES = 50
+EXAMINED_CHARACTERS = 2**20
 QUOTED = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"')
 # What a database's console, or Markdown, draws around a table.
 RULE = r"[ \t|+:,;]*(?:--|==)[-=\t |+:,;]*|```\w*"

@@ -54,7 +54,8 @@ class Category:
         return pl.Enum(self.vocabulary)
 
     def encode(self, column: pl.Series) -> np.ndarray:
-        text, unknown = _spelled(column, self.type == "boolean"), len(self.vocabulary)
+        text = _spelled(column, self.type == "boolean")
+        unknown = len(self.vocabulary)
         codes = text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
         if codes.null_count() > text.null_count():  # pandas writes 7 as 7.0 beside missing cells
             other = text.str.replace(r"^(-?\d+)$", "${1}.0.0").str.strip_suffix(".0")
@@ -119,9 +120,13 @@ class Fields:
 
     @classmethod
     def fit(
-        cls, rows: pl.DataFrame, categories: list[str], numbers: list[str], table: Table,
+        cls,
+        rows: pl.DataFrame,
+        categories: list[str],
+        numbers: list[str],
+        table: Table,
         linear: bool,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
         fitted = [Category.fit(rows[name]) for name in categories]
         small = [i for i, field in enumerate(fitted) if len(field.vocabulary) <= SCALING_GROUPS]
         candidates = {i: fitted[i].encode(rows[categories[i]]) for i in small[:SCALING_FIELDS]}

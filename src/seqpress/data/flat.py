@@ -26,7 +26,8 @@ VOCABULARY = 1_000  # each category is an input of its own, so a field keeps few
 MEASURED = 20_000  # rows that set the scales
 TAIL = 10.0  # scaled values grow logarithmically beyond this
 JUDGED_COLUMNS = 50
-ALIKE_COLUMNS, ALIKE_SHARE = 16, 0.75
+ALIKE_COLUMNS = 16
+ALIKE_SHARE = 0.75
 
 
 class Rows(NamedTuple):
@@ -88,7 +89,8 @@ def _scales(numbers: np.ndarray, how: str) -> tuple[np.ndarray, np.ndarray, str]
     )
     spread = np.where(high > low, high - low, np.inf)
     tame = ordered.clip(low - spread, high + spread)
-    centre, deviation = np.nanmean(tame, 1), np.nanstd(tame, 1)
+    centre = np.nanmean(tame, 1)
+    deviation = np.nanstd(tame, 1)
     extent = np.nanmax(tame, 1) - tame[:, 0]
     varies = extent > 0
     if how == "auto":  # many columns of one range, such as pixels, are measured in one unit already

@@ -30,7 +30,8 @@ class Gathered(NamedTuple):
 
 
 def _labels(found: Selection, selector: Selector, supervision: Supervision) -> Labels:
-    name, histories = found.roles.label, found.histories
+    name = found.roles.label
+    histories = found.histories
     if supervision.given is not None:
         labels = supervision.read(selector, found.keys, len(histories))
     elif name and name in histories.rows.columns:

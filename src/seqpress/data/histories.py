@@ -37,7 +37,8 @@ class Histories:
 
     def take(self, chosen: np.ndarray) -> Self:
         """These histories, without the rows outside them. Tied rows, yet to be ordered, stay."""
-        starts, lengths = self.starts[chosen], self.lengths[chosen]
+        starts = self.starts[chosen]
+        lengths = self.lengths[chosen]
         moments = None if self.moments is None else self.moments[chosen]
         taken = replace(
             self, keys=self.keys[chosen], starts=starts, lengths=lengths, moments=moments
@@ -86,7 +87,9 @@ def group(
     keys = side_by_side([ids, *order])
     if not keys.is_sorted(keys.columns, nulls_last=True):
         moved = sort_order(ids, *order, stable=not order)
-        keys, rows, times = keys[moved], rows[moved], None if times is None else times[moved]
+        keys = keys[moved]
+        rows = rows[moved]
+        times = None if times is None else times[moved]
     same = keys.select(pl.all().eq_missing(pl.all().shift()))
     starts = np.flatnonzero(~same["0"].to_numpy())
     tied = same.select(pl.all_horizontal(pl.all())).to_series().to_numpy() if order else None
@@ -99,7 +102,8 @@ def group(
 def including(whole: Histories, ids: pl.Series) -> Histories:
     """One history for each of `ids`, empty where there is none."""
     at = places_among(whole.keys.to_series(), ids)
-    starts, lengths = np.r_[whole.starts, 0][at], np.r_[whole.lengths, 0][at]
+    starts = np.r_[whole.starts, 0][at]
+    lengths = np.r_[whole.lengths, 0][at]
     return replace(whole, keys=ids.to_frame(), starts=starts, lengths=lengths)
 
 

@@ -10,7 +10,9 @@ from seqpress.data.numbers import MISSING
 from seqpress.data.table import Table
 
 NO_ID = "\0item"  # the key of entities that are known by their position alone
-INTEGER, FLOAT, TEXT = "integer", "float", "text"
+INTEGER = "integer"
+FLOAT = "float"
+TEXT = "text"
 MISSING_MARKS = [*MISSING, "<na>", "(null)", "nil", "?", ".", "-", "--"]
 WHOLE_FLOAT = r"^(-?\d+)\.0+$"  # pandas writes 7 as 7.0 once a column has had gaps
 SCIENTIFIC = r"^\d\.\d+[eE]\+\d\d$"

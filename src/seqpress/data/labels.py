@@ -14,7 +14,9 @@ from seqpress.data.readers import is_pandas, open_array, open_table
 from seqpress.data.table import Dialect, Log, Table, plain_name
 from seqpress.errors import SeqpressError, listing
 
-FEW, MOST = 10, 1000  # classes: that any integers may be, and at all
+# classes: that any integers may be, and at all
+FEW = 10
+MOST = 1000
 UNNAMED = "(label)"
 
 
@@ -109,9 +111,14 @@ def _as_table(given: Any, id: str | None, dialect: Dialect, log: Log) -> Table:
 
 
 def read_labels(
-    given: Any, keys: pl.DataFrame | None, count: int, name: str | None, kind: str,
-    dialect: Dialect, log: Log,
-) -> Labels:  # fmt: skip
+    given: Any,
+    keys: pl.DataFrame | None,
+    count: int,
+    name: str | None,
+    kind: str,
+    dialect: Dialect,
+    log: Log,
+) -> Labels:
     """From a table, a dict or a pandas Series by id, or from an array in the input's order.
 
     A table's label is the column `name` or "label", or else its only one besides the keys.

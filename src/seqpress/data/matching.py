@@ -29,7 +29,8 @@ def comparable(
     """Two columns of ids, or of moments, in one spelling."""
     if not moment:
         return [as_text(ours), as_text(ids_like(ours, theirs, rows, replace(table, id_type=TEXT)))]
-    ours, theirs = typed_times(ours, ours, table), typed_times(theirs, rows, table)
+    ours = typed_times(ours, ours, table)
+    theirs = typed_times(theirs, rows, table)
     reading = TimeReading.fit(ours, None)
     return [pl.Series(reading.read(x)) for x in (ours, theirs)]
 
@@ -83,10 +84,8 @@ def match(
     again = _firsts([*theirs, *rows[names]]) & ~_firsts(theirs)
     advice = f"Give one row for each {' and '.join(shared)}."
     table.refuse(again, rows[shared[0]], rows[ROW], "repeats with other values", advice)
-    wanted, index = (
-        side_by_side(ours),
-        side_by_side(theirs).with_row_index().filter(_firsts(theirs)),
-    )
+    wanted = side_by_side(ours)
+    index = side_by_side(theirs).with_row_index().filter(_firsts(theirs))
     at = wanted.join(index, wanted.columns, "left", maintain_order="left")["index"]
     if rows.is_empty():
         raise SeqpressError(f"There is no value of {listing(names)} in {table.name}.")
@@ -106,7 +105,8 @@ def within(histories: Histories, name: str, table: Table) -> Matched:
     rows = histories.rows[ranges(histories.starts, histories.lengths), [name, ROW]]
     owners = pl.Series(np.repeat(np.arange(len(histories)), histories.lengths))
     given = as_text(rows[name]).is_not_null()
-    rows, owners = rows.filter(given), owners.filter(given)
+    rows = rows.filter(given)
+    owners = owners.filter(given)
     starts = owners.is_first_distinct()
     changes = ~starts & rows[name].ne_missing(rows[name].shift())
     advice = "Give each id one value there."

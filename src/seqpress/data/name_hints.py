@@ -2,7 +2,9 @@
 
 import re
 
-CODE, QUANTITY, TIME = "code", "quantity", "time"
+CODE = "code"
+QUANTITY = "quantity"
+TIME = "time"
 
 
 def _set_of(words: str) -> frozenset[str]:

@@ -59,7 +59,8 @@ def read_with_mark(text: pl.Series, decimal: str) -> pl.Series:
 
 def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     """The whole column settles the decimal mark, unless the user has."""
-    numbers, stated = text.cast(pl.Float64, strict=False), table.dialect.decimal
+    numbers = text.cast(pl.Float64, strict=False)
+    stated = table.dialect.decimal
     if numbers.null_count() == text.null_count() and stated != "," and table.separator != ";":
         return numbers
     text = text.str.strip_chars()

@@ -19,9 +19,14 @@ from seqpress.data.times import typed_times
 from seqpress.ragged import chunks, offsets_of, ranges
 from seqpress.scratch import WorkingFolder, writing_to
 
-EVENTS, VECTORS = 2_000_000, 50_000  # the most in a part, unless one entity has more
+# the most in a part, unless one entity has more
+EVENTS = 2_000_000
+VECTORS = 50_000
 LARGE = 2 * EVENTS  # rows; a smaller table is read whole
-ID, PART, LENGTH, KNOWN = "\0id", "\0part", "\0length", "\0known"
+ID = "\0id"
+PART = "\0part"
+LENGTH = "\0length"
+KNOWN = "\0known"
 
 
 def _count_by_id(table: Table, id: str) -> pl.DataFrame:
@@ -35,7 +40,8 @@ def _first_and_last(times: pl.Series) -> pl.Series:
 def census(request: Request, selector: Selector) -> pl.DataFrame:
     """Each history's keys, its number of events after the cut-off, and whether it has a label."""
     found = replace(selector, fields=[], log=silent)(request)
-    histories, label = found.histories, next(iter(selector.carried), None)
+    histories = found.histories
+    label = next(iter(selector.carried), None)
     known = within(histories, label, found.table).rows.is_not_null() if label else False
     return histories.keys.with_columns(**{LENGTH: histories.lengths, KNOWN: known})
 
@@ -47,7 +53,9 @@ class Partitions:
         self, table: Table, counts: pl.DataFrame, columns: list[str], roles: Roles, request: Request
     ) -> None:
         assert roles.id
-        self.table, self.id, self.request = table, roles.id, request
+        self.table = table
+        self.id = roles.id
+        self.request = request
         ids = typed_ids(counts["id"], table)
         # What gets vectors: each id once, or once a window, or as often as an as_of table names it.
         vectors = pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
@@ -91,7 +99,8 @@ class Partitions:
     @classmethod
     def of(cls, request: Request, selector: Selector) -> Self | None:
         """None for an input that is small, or that has no events to divide by their id."""
-        table, roles = request.data, selector.roles
+        table = request.data
+        roles = selector.roles
         if not (isinstance(table, Table) and table.is_lazy and roles.id):
             return None
         table = table.aligned(roles.named + (selector.fields or []))
@@ -145,7 +154,8 @@ class Partitions:
 
     def _request(self, rows: pl.LazyFrame, entities: np.ndarray) -> Request:
         """Columns that were not kept come back empty, since the roles may name them."""
-        kept, as_of = rows.collect_schema(), self.request.as_of
+        kept = rows.collect_schema()
+        as_of = self.request.as_of
         whole = [
             by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
             for x, dtype in self.table.schema.items()

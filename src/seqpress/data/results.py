@@ -19,7 +19,8 @@ def like(result: Any, data: Any) -> Any:
 
 def beside(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
     """Our columns, with an underscore after any name that the user's columns have taken."""
-    taken, renamed = {column.name for column in users}, []
+    taken = {column.name for column in users}
+    renamed = []
     for column in ours:
         name = column.name
         while name in taken:

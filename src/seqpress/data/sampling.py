@@ -7,7 +7,9 @@ from seqpress.data.cells import stable_hash
 from seqpress.data.selection import Selection
 from seqpress.errors import SeqpressError
 
-SEQUENCES, EVENTS = 100_000, 5_000_000  # the most that a fit looks at
+# the most that a fit looks at
+SEQUENCES = 100_000
+EVENTS = 5_000_000
 FEWEST = 256  # sequences, however long they are
 VALIDATED = 512  # the most sequences to validate on
 LABELLED = 8192  # the most labelled sequences that are sure of a place in the sample

@@ -58,7 +58,8 @@ class Scaler:
 
     @classmethod
     def fit(cls, values: np.ndarray, linear: bool, groups: np.ndarray | None = None) -> Self:
-        known, method = ~np.isnan(values), _linear if linear else _by_quantile
+        known = ~np.isnan(values)
+        method = _linear if linear else _by_quantile
         values = values[known].clip(-HUGE, HUGE)
         rows = [method(np.sort(values) if len(values) else np.zeros(1))]
         if groups is not None:
@@ -78,5 +79,6 @@ class Scaler:
 
     def restore(self, scaled: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         """The inverse, kept within the range of the knots."""
-        groups, flat = self._groups(groups, len(scaled)), np.full_like(self.tails, np.inf)
+        groups = self._groups(groups, len(scaled))
+        flat = np.full_like(self.tails, np.inf)
         return remap(scaled.astype(np.float64), groups, self.levels, self.knots, flat)

@@ -44,14 +44,17 @@ class Encoded:
 
     def batch(self, part: slice) -> Ragged:
         histories = self.histories
-        starts, lengths = histories.starts[part], histories.lengths[part]
+        starts = histories.starts[part]
+        lengths = histories.lengths[part]
         offsets = offsets_of(lengths)
         if len(starts) and (starts - starts[0] == offsets[:-1]).all():
             rows: slice | np.ndarray = slice(starts[0], starts[0] + offsets[-1])
-            codes, numbers = self.codes[rows], self.values[rows]
+            codes = self.codes[rows]
+            numbers = self.values[rows]
         else:
             rows = ranges(starts, lengths)
-            codes, numbers = self.codes.take(rows, axis=0), self.values.take(rows, axis=0)
+            codes = self.codes.take(rows, axis=0)
+            numbers = self.values.take(rows, axis=0)
         if self.clock and histories.times is not None and histories.moments is not None:
             columns = self.clock.encode(histories.times[rows], offsets, histories.moments[part])
             numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
@@ -136,11 +139,15 @@ class Schema:
     @classmethod
     def fit(cls, found: Selection, kind: str) -> Self:
         """`found` has no empty history."""
-        histories, rows, roles = found.histories, found.histories.rows, found.roles
-        clock, regular = None, True
+        histories = found.histories
+        rows = found.histories.rows
+        roles = found.roles
+        clock = None
+        regular = True
         if found.reading and histories.times is not None and histories.moments is not None:
             times = histories.times[ranges(histories.starts, histories.lengths)]
-            offsets, calendar = offsets_of(histories.lengths), found.reading.calendar
+            offsets = offsets_of(histories.lengths)
+            calendar = found.reading.calendar
             measures = clocks.measure(times, offsets, histories.moments, calendar)
             regular = clocks.is_regular(measures["gap"])
             clock = Clock(
@@ -167,7 +174,8 @@ class Schema:
 
     def moved_to(self, found: Selection) -> Self:
         """For newer data: the same codes and scales, with ages counting from that data's end."""
-        moments, clock = found.histories.moments, self.clock
+        moments = found.histories.moments
+        clock = self.clock
         if clock is None or moments is None:
             return self
         ending = FittedEnd.fit(found.histories, found.is_cut)
@@ -176,7 +184,8 @@ class Schema:
 
     @property
     def layout(self) -> Layout:
-        sizes, clock = [field.size for field in self.fields.categories], self.clock
+        sizes = [field.size for field in self.fields.categories]
+        clock = self.clock
         return Layout(
             sizes,
             len(self.fields.numbers),
@@ -186,11 +195,13 @@ class Schema:
         )
 
     def encode(self, found: Selection, log: Log) -> Encoded:
-        histories, order = found.histories, None
+        histories = found.histories
+        order = None
         codes, values = self.fields.encode(histories.rows, found.table, log)
         if histories.tied is not None and histories.tied.any():
             order = order_ties(histories.tied, codes, values)
-            codes, values = codes.take(order, axis=0), values.take(order, axis=0)
+            codes = codes.take(order, axis=0)
+            values = values.take(order, axis=0)
         return Encoded(histories, codes, values, order, self.clock)
 
     def decode(self, batch: Ragged) -> tuple[list[pl.Series], list[pl.Series]]:
@@ -201,7 +212,8 @@ class Schema:
 
     def describe(self) -> str:
         """Which column was taken as what."""
-        roles, fields = self.roles, self.fields
+        roles = self.roles
+        fields = self.fields
         lines = [(roles.id, "id")] if roles.id else []
         if self.clock:
             lines.append((roles.time[0], f"time: {self.clock.reading}"))
@@ -221,7 +233,8 @@ class Schema:
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        fields, clock = state["fields"], state["clock"]
+        fields = state["fields"]
+        clock = state["clock"]
         categories = [Category(**field) for field in fields["categories"]]
         numbers = [
             Number(**field | {"scaler": Scaler(**field["scaler"])}) for field in fields["numbers"]

@@ -65,7 +65,8 @@ class Selector:
         return request._replace(data=data)
 
     def __call__(self, request: Request) -> Selection:
-        roles, table = self.roles, self.opened(request).data
+        roles = self.roles
+        table = self.opened(request).data
         if not roles.time and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
@@ -92,7 +93,10 @@ class Selector:
         return self.roles.choose(columns, incidental)
 
     def _items(self, found: items.Items) -> Selection:
-        roles, fields, rows, given = self.roles, self.fields, found.rows, found.rows.columns[:-1]
+        roles = self.roles
+        fields = self.fields
+        rows = found.rows
+        given = found.rows.columns[:-1]
         if roles.time or (roles.id and fields is None):
             raise SeqpressError(
                 f"Arrays have no column {listing(roles.keys)}. Pass a table, or drop id and time."
@@ -108,13 +112,15 @@ class Selector:
                 f"The model has {len(fields)} channels ({listing(fields)}), and the input has "
                 f"{len(given)}. A 2-D array is (n, steps); one multichannel series is [array]."
             )
-        keys, starts = _positions(len(found.lengths)).to_frame(), offsets_of(found.lengths)[:-1]
+        keys = _positions(len(found.lengths)).to_frame()
+        starts = offsets_of(found.lengths)[:-1]
         return Selection(
             Histories(keys, rows, starts, found.lengths), fields, found.form, Table(), roles
         )
 
     def _wide(self, table: Table) -> Selection:
-        id, steps = self.roles.id, self._choose(table.schema.names(), table.incidental)
+        id = self.roles.id
+        steps = self._choose(table.schema.names(), table.incidental)
         if self.roles.steps:
             steps = later_steps(self.roles.steps, steps, table)
         rows, lengths = rowwise.collect(table, self.roles, steps, self.carried)
@@ -157,7 +163,8 @@ class Selector:
             )
         if roles.length and not in_lists:
             raise SeqpressError("length= (--length) goes with a table of one row per entity.")
-        (rows, lengths), everyone = rowwise.collect(table, roles, fields, self.carried), None
+        (rows, lengths) = rowwise.collect(table, roles, fields, self.carried)
+        everyone = None
         if in_lists:
             everyone = (
                 check_ids(rows[roles.id], rows[ROW], table) if roles.id else _positions(len(rows))
@@ -191,7 +198,9 @@ class Selector:
         form: str,
     ) -> Selection:
         """Nothing but the time column is looked at before the cut-off is applied."""
-        roles, clock, id = self.roles, self.clock, self.roles.id or NO_ID
+        roles = self.roles
+        clock = self.clock
+        id = self.roles.id or NO_ID
         written = rows[roles.time[0]]
         typed = typed_times(written, rows[ROW], table)
         rows = rows.with_columns(typed)
@@ -212,7 +221,9 @@ class Selector:
         cutoff = timeline.resolve(as_of, lookback, roles.id)
         before = None
         if not cutoff.keep.all():
-            before, rows, times = rows[id].n_unique(), rows.filter(cutoff.keep), times[cutoff.keep]
+            before = rows[id].n_unique()
+            rows = rows.filter(cutoff.keep)
+            times = times[cutoff.keep]
 
         order = [
             rows[roles.time[0]],
@@ -249,7 +260,8 @@ class Selector:
         )
 
     def _windows(self, selection: Selection) -> Selection:
-        roles, whole = self.roles, selection.histories
+        roles = self.roles
+        whole = selection.histories
         assert roles.window
         if roles.id is None and selection.form == "table":
             refuse_interleaved(whole, selection.table)

@@ -142,7 +142,8 @@ class Table:
     def collect(self, columns: Iterable[str]) -> pl.DataFrame:
         """Read these columns alone, with the rows' numbers."""
         try:
-            rows, blank = self._numbered(columns).collect(), self._blank
+            rows = self._numbered(columns).collect()
+            blank = self._blank
             if (
                 blank is None
                 or not rows.select(pl.all_horizontal(pl.exclude(ROW).is_null(), True).any()).item()

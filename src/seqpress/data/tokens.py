@@ -13,14 +13,16 @@ import tokenizers
 
 from seqpress.ragged import Ragged, offsets_of
 
-UNKNOWN, CONTINUES = "<unk>", "##"
+UNKNOWN = "<unk>"
+CONTINUES = "##"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # A word, a number, or any one other character. It keeps the space before it, so that joining the
 # tokens gives the text back in any mix of scripts.
 WORD = rf" ?[\p{{L}}\p{{M}}&&[^{UNSPACED}]]+| ?\p{{N}}+| ?\S"
 # Our own tokenizer is rebuilt from the vocabulary: tokenizers 0.x cannot read what 1.x writes.
 WORD_PIECES = "word pieces"
-LONGEST_WORD, LONGEST_ENDING = 100, 4
+LONGEST_WORD = 100
+LONGEST_ENDING = 4
 BATCH = 50_000  # texts per call to the tokenizer, which makes an object of each
 
 
@@ -44,7 +46,8 @@ def word_pieces(vocabulary: list[str]) -> str:
     model = tokenizers.models.WordPiece(
         ids, unk_token=UNKNOWN, max_input_chars_per_word=LONGEST_WORD
     )
-    tokenizer, steps = tokenizers.Tokenizer(model), tokenizers.normalizers
+    tokenizer = tokenizers.Tokenizer(model)
+    steps = tokenizers.normalizers
     tokenizer.normalizer = steps.Sequence([steps.NFC(), steps.Lowercase(), steps.Prepend(" ")])
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated")
     joining = tokenizers.decoders
@@ -81,7 +84,8 @@ class Tokens:
                 for x in _ranked(insides, 2) + _ranked(endings, max(len(long) // 200, 3))
             ),
         )
-        common, lower = _ranked(words, least), pl.Series(known, dtype=pl.String).str.to_lowercase()
+        common = _ranked(words, least)
+        lower = pl.Series(known, dtype=pl.String).str.to_lowercase()
         rare = _ranked(words.filter(words.str.strip_chars().is_in(lower.implode())), 1)
         unseen = " " + lower.filter(lower.str.contains(f"^({WORD})$"))
         vocabulary = _first(size, common[: size - len(pieces)], pieces, common, rare, unseen)

@@ -9,7 +9,9 @@ from seqpress.errors import SeqpressError, listing
 
 SHEET_ROWS = 2**20  # a longer table is no spreadsheet's
 CAPTION = r"(?i)^(grand )?(totals?|sum|summe|gesamt(summe)?|all|overall|Σ|合计|总计|合計):?$"
-EXAMINED, GLANCE = 8, 200  # the columns that are added up, and the rows that are tried first
+# the columns that are added up, and the rows that are tried first
+EXAMINED = 8
+GLANCE = 200
 ADDENDS = 10  # without a caption, so many values of one sign rule out chance
 VARIED = 5  # distinct values, which a row without a caption or a gap needs above it too
 

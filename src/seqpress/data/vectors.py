@@ -47,7 +47,8 @@ def _from_table(table: Table) -> tuple[pl.DataFrame, np.ndarray]:
 
 def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
     """The keys, which are positions where there are none, and the (n, dim) numbers."""
-    keys, dialect = pl.DataFrame(), Dialect(header=True)
+    keys = pl.DataFrame()
+    dialect = Dialect(header=True)
     if table := open_table(data := open_array(source), dialect):
         keys, values = _from_table(table)
     else:

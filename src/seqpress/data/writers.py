@@ -15,7 +15,8 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.scratch import check_replaceable, replacing
 
 FORMATS = (".parquet", ".csv", ".npy")
-FORMULA, ESCAPED = r"^('*[=+\-@\t\r])", r"^'('*[=+\-@\t\r])"
+FORMULA = r"^('*[=+\-@\t\r])"
+ESCAPED = r"^'('*[=+\-@\t\r])"
 SAW_LABEL = "saw_label"  # marks the rows whose labels a supervised model trained on
 
 
@@ -71,7 +72,8 @@ def _write_csv(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
 def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     parts = iter(parts)
-    first, second = next(parts), next(parts, None)
+    first = next(parts)
+    second = next(parts, None)
     if second is None:
         return first.write_parquet(file)
     from pyarrow.parquet import ParquetWriter

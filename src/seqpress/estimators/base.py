@@ -153,10 +153,17 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         limits = self.max_steps, self.max_epochs, self.max_seconds
         steps = default_steps if limits == (None, None, None) else self.max_steps
         return Plan(
-            steps, self.max_epochs, self.max_seconds, self.batch_size, self.optimizer,
-            self.learning_rate, self.weight_decay, self.clip_norm, self.validate_every,
+            steps,
+            self.max_epochs,
+            self.max_seconds,
+            self.batch_size,
+            self.optimizer,
+            self.learning_rate,
+            self.weight_decay,
+            self.clip_norm,
+            self.validate_every,
             self.patience,
-        )  # fmt: skip
+        )
 
     @property
     def _dialect(self) -> Dialect:
@@ -217,7 +224,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """Whether this fit goes on from the last, whose columns and architecture it then keeps."""
         if not (self.warm_start and hasattr(self, "network_")):
             return False
-        now, before = self._stored_parameters(), self.fitted_parameters_
+        now = self._stored_parameters()
+        before = self.fitted_parameters_
         if changed := [
             name for name in now if name not in ADJUSTABLE and now[name] != before[name]
         ]:
@@ -280,7 +288,8 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         return self._shaped(study.vectors(), study.keys, data)
 
     def _part(self, study: Study) -> pl.DataFrame:
-        keys, seen = [] if study.keys is None else study.keys.get_columns(), []
+        keys = [] if study.keys is None else study.keys.get_columns()
+        seen = []
         if len(getattr(self, "labelled_", [])):
             seen = [pl.Series(SAW_LABEL, study.saw_label())]
         return pl.DataFrame(
@@ -337,13 +346,12 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _read_vectors(self, vectors: Any) -> tuple[torch.Tensor, pl.DataFrame | None]:
         """The vectors in an array or a table, and the table's other columns."""
-        names, others = list(self.get_feature_names_out()), None
+        names = list(self.get_feature_names_out())
+        others = None
         if table := open_table(vectors):
             rows = table.collect([*table.schema.names(), *names])[:, 1:]
-            vectors, others = (
-                rows[names].cast(pl.Float32, strict=False),
-                rows.drop(pl.selectors.by_name(names)),
-            )
+            vectors = rows[names].cast(pl.Float32, strict=False)
+            others = rows.drop(pl.selectors.by_name(names))
         array = np.array(without_tensors(vectors), np.float32, order="C")
         if array.ndim != 2 or array.shape[1] != len(names) or not np.isfinite(array).all():
             raise SeqpressError(

@@ -27,8 +27,13 @@ from seqpress.estimators.study import Study
 from seqpress.model.dense import DenseArchitecture, DenseModel
 from seqpress.model.dense_fitting import DenseFitting
 
-STEPS, EPOCHS, FEWEST_STEPS = 8000, 150, 300  # small data gets a smaller default budget
-FITTED_ROWS, FITTED_VALUES, VALIDATED = 1_000_000, 2**28, 2048
+# small data gets a smaller default budget
+STEPS = 8000
+EPOCHS = 150
+FEWEST_STEPS = 300
+FITTED_ROWS = 1_000_000
+FITTED_VALUES = 2**28
+VALIDATED = 2048
 INPUT_LIMIT = 200_000
 CLASSIC: dict[str, Any] = {"hidden": (), "code_activation": "sigmoid", "loss": "cross_entropy"}
 
@@ -112,7 +117,8 @@ class DenseAutoencoder(Autoencoder):
         self._check()
         rng = np.random.default_rng(seed_of(self.random_state))
         if warm := self._is_warm():
-            whole, columns = self._read(data, self.columns_), self.columns_
+            whole = self._read(data, self.columns_)
+            columns = self.columns_
         else:
             whole, sorting, order, is_table = self._examine(data)
         ids = pl.Series(np.arange(len(whole.numbers))) if whole.ids is None else whole.ids
@@ -126,7 +132,8 @@ class DenseAutoencoder(Autoencoder):
         shape = self._architecture(columns, values)
         split = sampling.split(ids.gather(chosen), self.validation_fraction, VALIDATED)
         if validation is not None:
-            held_out, split = columns.encode(self._read(validation, columns), self._log), len(codes)
+            held_out = columns.encode(self._read(validation, columns), self._log)
+            split = len(codes)
             codes, values = (
                 np.r_[x, more[:VALIDATED]]
                 for x, more in zip((codes, values), held_out, strict=True)
@@ -139,9 +146,15 @@ class DenseAutoencoder(Autoencoder):
         return study
 
     def _learn(
-        self, columns: Columns, network: DenseModel, codes: np.ndarray, values: np.ndarray,
-        split: int, rng: np.random.Generator, shown: Callable[[], Study] | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        columns: Columns,
+        network: DenseModel,
+        codes: np.ndarray,
+        values: np.ndarray,
+        split: int,
+        rng: np.random.Generator,
+        shown: Callable[[], Study] | None = None,
+    ) -> None:
         gaussian = self.noise_kind == "gaussian"
         fitting = DenseFitting(
             network, codes, values, split, self.noise, gaussian, self.sparsity, self.greedy, rng
@@ -195,7 +208,8 @@ class DenseAutoencoder(Autoencoder):
     def reconstruct(self, X: Any) -> Any:
         """Each row as it is decoded from its own vector."""
         study = self._study(X)
-        rows, keys = self.inverse_transform(study.vectors()), study.keys
+        rows = self.inverse_transform(study.vectors())
+        keys = study.keys
         rows = results.like(rows if keys is None else results.keyed(keys, rows), X)
         return self._indexed(rows, keys, X)
 
@@ -220,8 +234,10 @@ class DenseAutoencoder(Autoencoder):
         It takes a complete matrix as it is, and anything else through `prepare`.
         """
         check_is_fitted(self)
-        network, encoder = self.network_, self.network_.encoder()
-        first, last = encoder[0], encoder[-2]
+        network = self.network_
+        encoder = self.network_.encoder()
+        first = encoder[0]
+        last = encoder[-2]
         centre, unit = (
             torch.from_numpy(x).float() for x in (self.columns_.centre, self.columns_.unit)
         )
@@ -238,10 +254,15 @@ class DenseAutoencoder(Autoencoder):
 
     def _architecture(self, columns: Columns, values: np.ndarray) -> DenseArchitecture:
         shape = DenseArchitecture(
-            [field.size for field in columns.categories], len(columns.numbers),
-            np.flatnonzero(np.isnan(values).any(0)).tolist(), [], self.tied, self.activation,
-            self.code_activation, self.loss == "cross_entropy",
-        )  # fmt: skip
+            [field.size for field in columns.categories],
+            len(columns.numbers),
+            np.flatnonzero(np.isnan(values).any(0)).tolist(),
+            [],
+            self.tied,
+            self.activation,
+            self.code_activation,
+            self.loss == "cross_entropy",
+        )
         if shape.inputs > INPUT_LIMIT:
             raise SeqpressError(
                 f"The rows make {shape.inputs:,} inputs (one per number, and one per category), "

@@ -51,7 +51,8 @@ def load(path: str | os.PathLike[str], *, device: str = "auto", verbose: bool = 
             model._rebuild(content["state"])
         migrations.upgrade_weights(content, model.network_, weights)
         model.network_.load_state_dict(weights)
-        model.history_, model.fitted_parameters_ = content["history"], model._stored_parameters()
+        model.history_ = content["history"]
+        model.fitted_parameters_ = model._stored_parameters()
     except Exception as error:  # the checksum held, so this is a file that seqpress did not write
         cause = " ".join(str(error).split())[:300]
         raise SeqpressError(

@@ -23,7 +23,8 @@ class Reporter:
     """Observes training, and keeps its history."""
 
     def __init__(self, verbose: bool, log_dir: str | None = None) -> None:
-        self.verbose, self._log_dir = verbose, log_dir
+        self.verbose = verbose
+        self._log_dir = log_dir
         self.board: Board | None = None
         self.history: list[dict[str, Any]] = []
         self._bar: Progress | None = None
@@ -36,9 +37,12 @@ class Reporter:
             from rich.console import Console
 
             self._bar = progress.Progress(
-                "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn(),
-                "{task.fields[losses]}", console=Console(stderr=True),
-            )  # fmt: skip
+                "{task.description}",
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+                "{task.fields[losses]}",
+                console=Console(stderr=True),
+            )
             self._bar.start()
         return self
 

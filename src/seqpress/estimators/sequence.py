@@ -31,7 +31,9 @@ from seqpress.model.profile import group_budget
 from seqpress.model.sequence import SequenceModel, passes
 from seqpress.ragged import Layout, concatenate
 
-EVENT_HIDDEN, SERIES_HIDDEN, STEPS = 128, 64, 1000
+EVENT_HIDDEN = 128
+SERIES_HIDDEN = 64
+STEPS = 1000
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -118,9 +120,15 @@ class SequenceAutoencoder(Autoencoder):
         return cls(id, time, **PLAIN | settings)
 
     def fit(
-        self, X: Any, y: Any = None, *, as_of: Any = None, lookback: Any = None,
-        lengths: Any = None, validation: Any = None,
-    ) -> Self:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        as_of: Any = None,
+        lookback: Any = None,
+        lengths: Any = None,
+        validation: Any = None,
+    ) -> Self:
         """Learn from `X`, and from labels `y` only if `label_weight` is above zero.
 
         `validation` takes the place of a split by entity.
@@ -129,9 +137,15 @@ class SequenceAutoencoder(Autoencoder):
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, as_of: Any = None, lookback: Any = None,
-        lengths: Any = None, validation: Any = None,
-    ) -> Any:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        as_of: Any = None,
+        lookback: Any = None,
+        lengths: Any = None,
+        validation: Any = None,
+    ) -> Any:
         """`fit`, then `transform`, reading `X` once."""
         if self.id or self.window:
             refuse_keyed_step(self)
@@ -153,9 +167,15 @@ class SequenceAutoencoder(Autoencoder):
         return self._parts(self._source(Request(X, as_of, lookback, lengths)))
 
     def fit_transform_parts(
-        self, X: Any, y: Any = None, *, as_of: Any = None, lookback: Any = None,
-        lengths: Any = None, validation: Any = None,
-    ) -> Iterator[pl.DataFrame]:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        as_of: Any = None,
+        lookback: Any = None,
+        lengths: Any = None,
+        validation: Any = None,
+    ) -> Iterator[pl.DataFrame]:
         """Fit now, and give what `transform_parts` would, reading `X` once."""
         return self._parts(self._fit(Request(X, as_of, lookback, lengths), y, validation))
 
@@ -178,9 +198,14 @@ class SequenceAutoencoder(Autoencoder):
         return results.like(table, X)
 
     def anomaly_score(
-        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None,
+        self,
+        X: Any,
+        *,
+        as_of: Any = None,
+        lookback: Any = None,
+        lengths: Any = None,
         causes: int = 0,
-    ) -> Any:  # fmt: skip
+    ) -> Any:
         """The decoder's mean loss per event; higher is stranger.
 
         With `causes`, a frame that names up to so many steps and fields for each entity.
@@ -212,10 +237,20 @@ class SequenceAutoencoder(Autoencoder):
             raise SeqpressError(f'"{self.id}" cannot be both the id and the time.')
         fields = None if self.fields is None else names(self.fields)
         return Roles(
-            self.id, names(self.time), self.label, fields, names(self.ignore),
-            names(self.categorical), names(self.numeric), names(self.sequence), self.length,
-            bool(self.wide), self.window, self.stride, self.time_unit,
-        )  # fmt: skip
+            self.id,
+            names(self.time),
+            self.label,
+            fields,
+            names(self.ignore),
+            names(self.categorical),
+            names(self.numeric),
+            names(self.sequence),
+            self.length,
+            bool(self.wide),
+            self.window,
+            self.stride,
+            self.time_unit,
+        )
 
     def _check(self) -> None:
         super()._check()
@@ -282,16 +317,24 @@ class SequenceAutoencoder(Autoencoder):
         return selector, request
 
     def _learn(
-        self, schema: Schema, sample: Selection, labels: Labels | None = None,
-        held_out: Selection | None = None, warm: bool = False, shape: Architecture | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        schema: Schema,
+        sample: Selection,
+        labels: Labels | None = None,
+        held_out: Selection | None = None,
+        warm: bool = False,
+        shape: Architecture | None = None,
+    ) -> None:
         encoded = schema.encode(sample, self._log if warm else silent)
-        data, own = encoded.batch(slice(None)), len(sample.histories)
+        data = encoded.batch(slice(None))
+        own = len(sample.histories)
         split = sampling.split(sample.histories.keys.to_series(), self.validation_fraction)
         if held_out is not None:
             others = schema.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self._log)
-            data, split = concatenate([data, others.batch(slice(None))]), own
-        labelled, targets = self.labelled_ if warm else np.zeros(0), None
+            data = concatenate([data, others.batch(slice(None))])
+            split = own
+        labelled = self.labelled_ if warm else np.zeros(0)
+        targets = None
         if labels:
             targets = Targets(labels.targets(), self.label_weight)
             labelled = np.union1d(labelled, encoded.identities()[labels.known])
@@ -359,5 +402,6 @@ class SequenceAutoencoder(Autoencoder):
         return {"schema": asdict(self.schema_), "architecture": shape, "labelled": self.labelled_}
 
     def _rebuild(self, state: dict[str, Any]) -> None:
-        self.schema_, self.labelled_ = Schema.from_dict(state["schema"]), state["labelled"]
+        self.schema_ = Schema.from_dict(state["schema"])
+        self.labelled_ = state["labelled"]
         self.network_ = SequenceModel(self.schema_.layout, Architecture(**state["architecture"]))

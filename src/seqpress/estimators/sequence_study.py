@@ -79,7 +79,8 @@ class SequenceStudy(RaggedStudy):
 
     def surprises(self) -> tuple[Cells, np.ndarray]:
         expected, excess = self._surprises()
-        cells, fields = self._cells(expected), self.model.schema_.fields
+        cells = self._cells(expected)
+        fields = self.model.schema_.fields
         # The network's order is numbers, the gap, then categories.
         numbers, categories = (
             [x.name for x in kind] for kind in (fields.numbers, fields.categories)
@@ -89,7 +90,8 @@ class SequenceStudy(RaggedStudy):
         return cells, excess[:, [place[name] for name in fields.order + gap]]
 
     def _cells(self, decoded: Ragged) -> Cells:
-        schema, rows = self.model.schema_, self.encoded.originals()
+        schema = self.model.schema_
+        rows = self.encoded.originals()
         fields, gaps = schema.decode(decoded)
         values = [schema.fields.typed(rows, field.name, self.found.table) for field in fields]
         places = [pl.Series("step", decoded.steps)]
@@ -100,6 +102,7 @@ class SequenceStudy(RaggedStudy):
         return Cells(decoded.owners, pl.DataFrame(places), values, fields + gaps)
 
     def columns(self) -> list[ColumnState]:
-        fields, encoded = self.model.schema_.fields, self.encoded
+        fields = self.model.schema_.fields
+        encoded = self.encoded
         numbers = [field.name for field in fields.numbers]
         return column_states(fields.categories, encoded.codes, numbers, encoded.values)

@@ -26,7 +26,9 @@ class Session(Reporter):
         super().__init__(verbose, log_dir)
         self.stages: dict[str, State] = {}
         self.signal = 0
-        self._save, self._every, self._saved_at = save, every, time.monotonic()
+        self._save = save
+        self._every = every
+        self._saved_at = time.monotonic()
         self._handlers: dict[int, Any] = {}
 
     def __enter__(self) -> "Session":

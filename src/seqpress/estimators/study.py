@@ -144,11 +144,13 @@ class Study(ABC):
         """For each entity its score, once for each of the cells that add most to it."""
         cells, excess = self.surprises()
         events, fields = np.nonzero(excess > 0)
-        owners, added = cells.owners[events], excess[events, fields]
+        owners = cells.owners[events]
+        added = excess[events, fields]
         order = np.lexsort((-added, owners))
         firsts = offsets_of(np.bincount(owners, minlength=len(self)))
         top = order[np.arange(len(order)) - firsts[owners[order]] < most]
-        events, fields = events[top], fields[top]
+        events = events[top]
+        fields = fields[top]
 
         def picked(columns: list[pl.Series]) -> pl.Series:
             words = pl.concat(

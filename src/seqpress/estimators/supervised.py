@@ -48,10 +48,16 @@ class FineTuned(BaseEstimator):
         device: str = "auto",
         verbose: bool = False,
     ) -> None:
-        self.autoencoder, self.dropout, self.learning_rate = autoencoder, dropout, learning_rate
-        self.weight_decay, self.batch_size, self.max_steps = weight_decay, batch_size, max_steps
-        self.validation_fraction, self.random_state = validation_fraction, random_state
-        self.device, self.verbose = device, verbose
+        self.autoencoder = autoencoder
+        self.dropout = dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+        self.device = device
+        self.verbose = verbose
 
     def __sklearn_clone__(self) -> Self:
         """A clone, as cross-validation makes, keeps the pretraining."""
@@ -89,12 +95,14 @@ class FineTuned(BaseEstimator):
         self, X: Any, targets: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]
     ) -> Self:
         parameters.check(self.get_params(deep=False))
-        device, rng = resolve_device(self.device), np.random.default_rng(seed_of(self.random_state))
+        device = resolve_device(self.device)
+        rng = np.random.default_rng(seed_of(self.random_state))
         start = self._pretrained(X)
         inputs = torch.from_numpy(start._inputs(X))
         check_consistent_length(inputs, targets)
         order = rng.permutation(len(inputs))
-        inputs, targets = inputs[order].to(device), targets[order].to(device)
+        inputs = inputs[order].to(device)
+        targets = targets[order].to(device)
         width = start.network_.shape.widths[-1]
         head = nn.utils.skip_init(nn.Linear, width, outputs, dtype=torch.float32)
         for parameter in head.parameters():
@@ -133,11 +141,9 @@ class FineTuned(BaseEstimator):
                 rng,
                 reporter,
             )
-        self.autoencoder_, self.network_, self.history_ = (
-            start,
-            network.cpu().double(),
-            reporter.history,
-        )
+        self.autoencoder_ = start
+        self.network_ = network.cpu().double()
+        self.history_ = reporter.history
         reporter.pass_on_signal()
         return self
 
@@ -171,9 +177,11 @@ class PretrainedRegressor(RegressorMixin, FineTuned):
 
     def fit(self, X: Any, y: Any) -> Self:
         targets = self._labels(y, np.float64)
-        mean, unit = targets.mean(), targets.std() or 1.0
+        mean = targets.mean()
+        unit = targets.std() or 1.0
         self._tune(X, torch.from_numpy((targets[:, None] - mean) / unit).float(), 1, mse_loss)
-        self.target_mean_, self.target_unit_ = mean, unit
+        self.target_mean_ = mean
+        self.target_unit_ = unit
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -117,18 +117,29 @@ class TextAutoencoder(Autoencoder):
         data = tokens.encode(texts)
         self._log(f"Fitting on {len(data.codes):,} tokens in {len(data):,} texts.")
         self._log(tokens.describe(self.text))
-        own, split = len(data), sampling.split(tokens.joined(texts), self.validation_fraction)
+        own = len(data)
+        split = sampling.split(tokens.joined(texts), self.validation_fraction)
         if validation is not None:
             held_out = tokens.encode(self._sample(self._read(validation, None), sampling.VALIDATED))
-            data, split = concatenate([data, held_out]), own
+            data = concatenate([data, held_out])
+            split = own
 
         shape = TextArchitecture(
-            self.dim, self.hidden_size, self.layers, self.bidirectional, self.dropout, self.noise,
-            self.decoder_dropout, profile=True, filters=0, cell=False,
+            self.dim,
+            self.hidden_size,
+            self.layers,
+            self.bidirectional,
+            self.dropout,
+            self.noise,
+            self.decoder_dropout,
+            profile=True,
+            filters=0,
+            cell=False,
             embedding=pretrained.matrix.shape[1] if pretrained else EMBEDDING,
-            shared=self.share_weights, pretrained=bool(pretrained),
+            shared=self.share_weights,
+            pretrained=bool(pretrained),
             frozen=bool(pretrained) and self.freeze_word_vectors,
-        )  # fmt: skip
+        )
         with seeded(int(rng.integers(2**63))):
             network = copy.deepcopy(self.network_) if warm else TextModel(_layout(tokens), shape)
         if pretrained:
@@ -140,10 +151,17 @@ class TextAutoencoder(Autoencoder):
         return study
 
     def _learn(
-        self, tokens: Tokens, network: TextModel, data: Ragged, split: int, own: int,
-        rng: np.random.Generator, warm: bool = False, shown: Callable[[], Study] | None = None,
+        self,
+        tokens: Tokens,
+        network: TextModel,
+        data: Ragged,
+        split: int,
+        own: int,
+        rng: np.random.Generator,
+        warm: bool = False,
+        shown: Callable[[], Study] | None = None,
         id_type: str | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         with seeded(int(rng.integers(2**63))):
             fitting = TextFitting(network, data, split, own, rng, warm=warm)
         self._train(fitting, STEPS, shown, tokens_=tokens, id_type_=id_type)
@@ -210,7 +228,8 @@ class TextAutoencoder(Autoencoder):
 
     def _open(self, found: Texts) -> TextStudy:
         self._network()
-        data, unknown = self.tokens_.encode(found.texts), len(self.tokens_.vocabulary)
+        data = self.tokens_.encode(found.texts)
+        unknown = len(self.tokens_.vocabulary)
         if unseen := np.count_nonzero(data.codes == unknown):
             self._log(
                 f"{unseen:,} of {len(data.codes):,} tokens are unseen; they count as unknown."

@@ -54,7 +54,8 @@ class TextStudy(RaggedStudy):
         return map(self.data.take, passes(self.data.lengths))
 
     def untrained(self) -> np.ndarray:
-        twin, fitted = self._blank_twin(), self.model.network_
+        twin = self._blank_twin()
+        fitted = self.model.network_
         with seeded(0):
             network = TextModel(fitted.layout, fitted.shape)
         network.bag = copy.deepcopy(fitted.bag)

@@ -28,7 +28,8 @@ from seqpress.kernels.simd import (
     store,
 )
 
-TAPS, THRESHOLDS = 9, 4
+TAPS = 9
+THRESHOLDS = 4
 GROUP = 16  # the widest register, so that a bank means the same on every host
 SHARPNESS = 16.0  # a ramp in place of a step keeps the features continuous in their input
 HELD = 2**15  # strided responses that await narrowing; a longer series goes a GROUP at a time
@@ -54,12 +55,14 @@ def _three(
 
 @inline
 def _mix(series: np.ndarray, bank: Bank, first: int, mixed: np.ndarray, margin: int) -> None:
-    filters, weight = len(bank.dilations) * GROUP, load(bank.mix, first)
+    filters = len(bank.dilations) * GROUP
+    weight = load(bank.mix, first)
     for t in range(len(series)):
         store(mixed, (margin + t) * LANES, spread(series[t, 0]) * weight)
     channels = series.shape[1]
     if channels > 1:
-        signal, others = (mixed, margin * LANES, LANES, 1), (series.reshape(-1), 1, channels, 1)
+        signal = (mixed, margin * LANES, LANES, 1)
+        others = (series.reshape(-1), 1, channels, 1)
         weights = (bank.mix, filters + first, filters, 1)
         multiply_lanes(signal, others, weights, len(series), channels - 1)
 
@@ -71,27 +74,44 @@ def _above(response: Vector, threshold: Vector) -> Vector:
 
 @inline
 def _slide(
-    mixed: np.ndarray, margin: int, length: int, bank: Bank, first: int, strided: np.ndarray,
-    pitch: int, pooled: np.ndarray,
-) -> None:  # fmt: skip
+    mixed: np.ndarray,
+    margin: int,
+    length: int,
+    bank: Bank,
+    first: int,
+    strided: np.ndarray,
+    pitch: int,
+    pooled: np.ndarray,
+) -> None:
     """One loop strides and pools as well, which fills the waits in its chain of products.
 
     A row of `strided` has `pitch` filters.
     """
-    taps, levels, row = bank.taps[first:], bank.thresholds[first:], len(bank.dilations) * GROUP
-    w0, w1, w2 = load(taps, 0), load(taps, row), load(taps, 2 * row)
-    w3, w4, w5 = load(taps, 3 * row), load(taps, 4 * row), load(taps, 5 * row)
-    w6, w7, w8 = load(taps, 6 * row), load(taps, 7 * row), load(taps, 8 * row)
-    t0, t1 = load(levels, 0), load(levels, row)
-    t2, t3 = load(levels, 2 * row), load(levels, 3 * row)
-    gap, due, to = (
-        bank.dilations[first // GROUP] * LANES,
-        min(bank.stride, length) - 1,
-        first % pitch,
-    )
-    highest, peak, lowest = spread(-np.inf), spread(-np.inf), spread(np.inf)
+    taps = bank.taps[first:]
+    levels = bank.thresholds[first:]
+    row = len(bank.dilations) * GROUP
+    w0 = load(taps, 0)
+    w1 = load(taps, row)
+    w2 = load(taps, 2 * row)
+    w3 = load(taps, 3 * row)
+    w4 = load(taps, 4 * row)
+    w5 = load(taps, 5 * row)
+    w6 = load(taps, 6 * row)
+    w7 = load(taps, 7 * row)
+    w8 = load(taps, 8 * row)
+    t0 = load(levels, 0)
+    t1 = load(levels, row)
+    t2 = load(levels, 2 * row)
+    t3 = load(levels, 3 * row)
+    gap = bank.dilations[first // GROUP] * LANES
+    due = min(bank.stride, length) - 1
+    to = first % pitch
+    highest = spread(-np.inf)
+    peak = spread(-np.inf)
+    lowest = spread(np.inf)
     x = centre = spread(0.0)
-    middle, share = (length + 1) // 2, spread(2 / length * SHARPNESS)
+    middle = (length + 1) // 2
+    share = spread(2 / length * SHARPNESS)
     for half in range(2):
         a = b = c = d = spread(0.0)
         for t in range(half * middle, length if half else middle):
@@ -99,14 +119,19 @@ def _slide(
             x = _three(mixed, at, gap, w0, w1, w2, spread(0.0))
             x = _three(mixed, at + 3 * gap, gap, w3, w4, w5, x)
             x = _three(mixed, at + 6 * gap, gap, w6, w7, w8, x)
-            peak, lowest = larger(peak, x), smaller(lowest, x)
+            peak = larger(peak, x)
+            lowest = smaller(lowest, x)
             if len(pooled):
-                a, b = a + _above(x, t0), b + _above(x, t1)
-                c, d = c + _above(x, t2), d + _above(x, t3)
+                a = a + _above(x, t0)
+                b = b + _above(x, t1)
+                c = c + _above(x, t2)
+                d = d + _above(x, t3)
             if t == due:
                 store(strided, to, clamp(peak, -bank.limit, bank.limit))
-                highest, peak = larger(highest, peak), spread(-np.inf)
-                due, to = min(due + bank.stride, length - 1), to + pitch
+                highest = larger(highest, peak)
+                peak = spread(-np.inf)
+                due = min(due + bank.stride, length - 1)
+                to = to + pitch
         if not half:
             centre = x
         if len(pooled):
@@ -121,15 +146,21 @@ def _slide(
 
 @helper
 def _respond(
-    series: np.ndarray, bank: Bank, out: np.ndarray, pooled: np.ndarray, mixed: np.ndarray,
+    series: np.ndarray,
+    bank: Bank,
+    out: np.ndarray,
+    pooled: np.ndarray,
+    mixed: np.ndarray,
     margin: int,
-) -> None:  # fmt: skip
+) -> None:
     """`mixed` gets the signal between margins of zeros, and then the strided responses."""
-    length, filters = len(series), len(bank.dilations) * GROUP
+    length = len(series)
+    filters = len(bank.dilations) * GROUP
     if length == 0:
         fill(pooled, 0, len(pooled), 0.0)
         return
-    width, steps = len(bank.narrowing) // filters, -(-length // bank.stride)
+    width = len(bank.narrowing) // filters
+    steps = -(-length // bank.stride)
     strided = mixed[(length + 2 * margin) * LANES :] if width else out
     pitch = GROUP if width and steps * filters > HELD else filters
     fill(mixed, 0, margin * LANES, 0.0)
@@ -154,7 +185,8 @@ def scratch_size(longest: int, bank: Bank) -> int:
 @helper
 def _first(offsets: np.ndarray, worker: int, workers: int) -> int:
     """The series at which a worker's share of the steps starts."""
-    i, count = 0, len(offsets) - 1
+    i = 0
+    count = len(offsets) - 1
     while i < count and (offsets[i] + i) * workers < (offsets[count] + count) * np.int64(worker):
         i += 1
     return i
@@ -162,9 +194,15 @@ def _first(offsets: np.ndarray, worker: int, workers: int) -> int:
 
 @parallel
 def respond(
-    workers: int, series: np.ndarray, offsets: np.ndarray, bank: Bank, out: np.ndarray,
-    out_offsets: np.ndarray, pooled: np.ndarray, mixed: np.ndarray,
-) -> None:  # fmt: skip
+    workers: int,
+    series: np.ndarray,
+    offsets: np.ndarray,
+    bank: Bank,
+    out: np.ndarray,
+    out_offsets: np.ndarray,
+    pooled: np.ndarray,
+    mixed: np.ndarray,
+) -> None:
     """Write the largest response of every `stride` steps, narrowed or not, to the flat `out`.
 
     pooled: (sequences, SLOTS * filters), or no columns. mixed: (workers, scratch_size).

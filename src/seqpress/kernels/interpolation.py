@@ -11,16 +11,20 @@ SEARCHED = 256
 
 @inline
 def _between(
-    value: float, knot: int, group: int, size: int, knots: np.ndarray, levels: np.ndarray,
+    value: float,
+    knot: int,
+    group: int,
+    size: int,
+    knots: np.ndarray,
+    levels: np.ndarray,
     tails: np.ndarray,
-) -> float:  # fmt: skip
+) -> float:
     """`knot` is the last of its group's that is less than the value, or else the first."""
     last = (group + 1) * size - 1
-    inside, knot = (
-        min(max(value, knots[last + 1 - size]), knots[last]),
-        min(knot, last - 1),
-    )
-    mapped, width = levels[knot], knots[knot + 1] - knots[knot]
+    inside = min(max(value, knots[last + 1 - size]), knots[last])
+    knot = min(knot, last - 1)
+    mapped = levels[knot]
+    width = knots[knot + 1] - knots[knot]
     if width > 0:
         mapped += (inside - knots[knot]) / width * (levels[knot + 1] - mapped)
     if np.isnan(value):
@@ -33,18 +37,25 @@ def _between(
 
 @serial
 def remap(
-    values: np.ndarray, groups: np.ndarray, source: np.ndarray, target: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
     tails: np.ndarray,
-) -> np.ndarray:  # fmt: skip
+) -> np.ndarray:
     """Map each value from its group's row of `source` knots to that of `target`.
 
     Rows ascend, and their length is a power of two. Beyond the knots the map is logarithmic in
     units of the group's `tails`, and so flat where those are infinite.
     """
-    out, size = np.empty(len(values)), source.shape[1]
-    knots, levels, found = source.reshape(-1), target.reshape(-1), np.empty(SEARCHED, np.uint64)
+    out = np.empty(len(values))
+    size = source.shape[1]
+    knots = source.reshape(-1)
+    levels = target.reshape(-1)
+    found = np.empty(SEARCHED, np.uint64)
     for first in range(0, len(values), SEARCHED):
-        own, own_groups = values[first : first + SEARCHED], groups[first : first + SEARCHED]
+        own = values[first : first + SEARCHED]
+        own_groups = groups[first : first + SEARCHED]
         for i in range(len(own)):
             found[i] = own_groups[i] * size
         half = np.uint64(size // 2)
@@ -63,9 +74,12 @@ def remap(
 def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -> np.ndarray:
     """Stretch or shrink each (steps, columns) sequence under a triangular window, skipping NaNs."""
     out = np.full((new_offsets[-1], values.shape[1]), np.nan, np.float32)
-    into, flat, width = out.reshape(-1), values.reshape(-1), values.shape[1]
+    into = out.reshape(-1)
+    flat = values.reshape(-1)
+    width = values.shape[1]
     for i in range(len(offsets) - 1):
-        old, new = offsets[i + 1] - offsets[i], new_offsets[i + 1] - new_offsets[i]
+        old = offsets[i + 1] - offsets[i]
+        new = new_offsets[i + 1] - new_offsets[i]
         if old == new:
             copy(into, new_offsets[i] * width, flat, offsets[i] * width, new * width)
             continue
@@ -73,11 +87,13 @@ def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -
         radius = max(ratio, 1.0)
         for step in range(new):
             centre = (step + 0.5) * ratio - 0.5
-            first, end = max(int(centre - radius), 0), min(int(centre + radius) + 1, old)
+            first = max(int(centre - radius), 0)
+            end = min(int(centre + radius) + 1, old)
             for column in range(values.shape[1]):
                 total = weights = 0.0
                 for t in range(first, end):
-                    value, weight = values[offsets[i] + t, column], radius - abs(t - centre)
+                    value = values[offsets[i] + t, column]
+                    weight = radius - abs(t - centre)
                     if weight > 0 and not np.isnan(value):
                         total += weight * value
                         weights += weight
@@ -90,7 +106,8 @@ def resample(values: np.ndarray, offsets: np.ndarray, new_offsets: np.ndarray) -
 def fill_gaps(values: np.ndarray, offsets: np.ndarray) -> None:
     """Bridge each sequence's NaNs with straight lines, in place; a column of none but NaN is 0."""
     for i in range(len(offsets) - 1):
-        start, end = offsets[i], offsets[i + 1]
+        start = offsets[i]
+        end = offsets[i + 1]
         for column in range(values.shape[1]):
             known = start - 1
             for t in range(start, end + 1):

@@ -108,14 +108,16 @@ def segment_at(job: Job, length: int, step: int) -> tuple[int, int, int]:
 def load_panel(
     array: np.ndarray, at: int, gap: int = LANES
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    first, second = load(array, at), load(array, at + gap)
+    first = load(array, at)
+    second = load(array, at + gap)
     return first, second, load(array, at + 2 * gap), load(array, at + 3 * gap)
 
 
 @inline
 def sweep(size: int, stride: int, turn: int) -> range:
     """Up to `size` and down again by turns: what was read last is what the cache still holds."""
-    down, last = turn & 1, (size - 1) // stride * stride
+    down = turn & 1
+    last = (size - 1) // stride * stride
     return range(last * down, -1 if down else size, -stride if down else stride)
 
 

@@ -59,14 +59,25 @@ def _drop_tiny(x: Vector) -> Vector:
 
 @helper
 def _backward_tile(
-    job: Job, grad: Values, weights: np.ndarray, d_weights: np.ndarray, tape: Tape, here: int,
-    ids: np.ndarray, scratch: np.ndarray,
-) -> int:  # fmt: skip
+    job: Job,
+    grad: Values,
+    weights: np.ndarray,
+    d_weights: np.ndarray,
+    tape: Tape,
+    here: int,
+    ids: np.ndarray,
+    scratch: np.ndarray,
+) -> int:
     """Walk sequences `ids` back from tape position `here`, and return where their tape starts."""
-    hidden, stride, rows, gates = job.hidden, tape.stride, tape.rows, 4 * job.hidden
+    hidden = job.hidden
+    stride = tape.stride
+    rows = tape.rows
+    gates = 4 * job.hidden
     # Scratch holds, per row, the gradient of [state, dense inputs], and after those, of the cell.
     span = len(weights) // gates
-    cells, pending, active = TILE * span, here, 0
+    cells = TILE * span
+    pending = here
+    active = 0
     one = spread(1.0)
     for step in range(length_of(job, ids[0]) - 1, -1, -1):
         while active < len(ids) and length_of(job, ids[active]) > step:
@@ -77,9 +88,12 @@ def _backward_tile(
         here -= active * stride
 
         for row in range(active):
-            length, event = length_of(job, ids[row]), event_at(job, ids[row], step)
-            at, pooled = here + row * stride, ids[row] * job.slots * hidden
-            own, share = row * span, spread(1 / length)
+            length = length_of(job, ids[row])
+            event = event_at(job, ids[row], step)
+            at = here + row * stride
+            pooled = ids[row] * job.slots * hidden
+            own = row * span
+            share = spread(1 / length)
             if len(grad.states):
                 add_scaled(scratch, own, grad.states, event * hidden, hidden, 1.0)
             if job.slots > SEGMENTS:
@@ -93,14 +107,17 @@ def _backward_tile(
                 d_state = load(scratch, own + unit) + keep_if_equal(d_max, peak, spread(step))
                 d_state = fma(load(grad.pooled, pooled + MEAN * hidden + unit), share, d_state)
                 d_state = _drop_tiny(d_state)
-                to, carry = at + tape.gates_at + 4 * unit, cells + row * hidden + unit
+                to = at + tape.gates_at + 4 * unit
+                carry = cells + row * hidden + unit
                 i, f, g, o = load_panel(rows, to)
                 before = load(rows, at + unit)
                 squashed = tanh(fma(f, before, i * g))
                 d_cell = fma(d_state * o, one - squashed * squashed, load(scratch, carry))
                 store(scratch, carry, _drop_tiny(d_cell * f))
-                d_i, d_f = d_cell * g * i * (one - i), d_cell * before * f * (one - f)
-                d_g, d_o = d_cell * i * (one - g * g), d_state * squashed * o * (one - o)
+                d_i = d_cell * g * i * (one - i)
+                d_f = d_cell * before * f * (one - f)
+                d_g = d_cell * i * (one - g * g)
+                d_o = d_state * squashed * o * (one - o)
                 store_panel(rows, to, d_i, d_f, d_g, d_o)
             for lookup in range(job.lookups.shape[1]):
                 entry = job.lookups[event, lookup] * gates
@@ -109,7 +126,8 @@ def _backward_tile(
                         add_to(grad.table, entry + gate * hidden + unit, value)
 
         fill(scratch, 0, active * span, 0.0)
-        ahead, portion = here, (active * stride * PANEL * DEPTH // len(weights) // LINE + 1) * LINE
+        ahead = here
+        portion = (active * stride * PANEL * DEPTH // len(weights) // LINE + 1) * LINE
         for column in sweep(span, PANEL, step):
             for k in sweep(gates, DEPTH, step):
                 ahead -= portion
@@ -125,7 +143,8 @@ def _backward_tile(
         # The weights' gradient is summed every few steps, while those rows are still in cache.
         count = (pending - here) // stride
         if count + active > DEPTH or step == 0:
-            depth, inputs = hidden + job.width, (rows, here + hidden, 1, stride)
+            depth = hidden + job.width
+            inputs = (rows, here + hidden, 1, stride)
             for column in range(0, gates, PANEL):
                 d_gates = (rows, here + tape.gates_at + column, stride, 1)
                 multiply((d_weights, column * depth, PANEL, 1), inputs, d_gates, depth, count)
@@ -140,11 +159,19 @@ def _backward_tile(
 
 @helper
 def _backward_share(
-    phase: int, worker: int, job: Job, grad: Values, weights: Weights, d_weights: Weights,
-    tape: Tape, scratch: np.ndarray,
-) -> None:  # fmt: skip
-    gates, sums = 4 * job.hidden, d_weights.panels
-    size, own = gates * (job.hidden + job.width), sums[worker]
+    phase: int,
+    worker: int,
+    job: Job,
+    grad: Values,
+    weights: Weights,
+    d_weights: Weights,
+    tape: Tape,
+    scratch: np.ndarray,
+) -> None:
+    gates = 4 * job.hidden
+    sums = d_weights.panels
+    size = gates * (job.hidden + job.width)
+    own = sums[worker]
     if phase == PACK:
         for unit in own_units(job, worker):
             pack_inputs(weights.recurrent, weights.incoming, unit, weights.panels, scratch)
@@ -167,9 +194,14 @@ def _backward_share(
 
 @parallel
 def backward(
-    workers: int, job: Job, grad: Values, weights: Weights, d_weights: Weights, tape: Tape,
+    workers: int,
+    job: Job,
+    grad: Values,
+    weights: Weights,
+    d_weights: Weights,
+    tape: Tape,
     scratch: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Overwrites the gates on the tape.
 
     Each worker sums the weights' gradient, and then the table's, in a row of `d_weights.panels`.

@@ -53,13 +53,25 @@ FLUSH = 1024  # steps between flushes of a running sum, which float32 would othe
 
 @helper
 def _forward_tile(
-    job: Job, io: Values, weights: np.ndarray, tape: Tape, here: int, ids: np.ndarray,
-    scratch: np.ndarray, events: np.ndarray,
-) -> int:  # fmt: skip
+    job: Job,
+    io: Values,
+    weights: np.ndarray,
+    tape: Tape,
+    here: int,
+    ids: np.ndarray,
+    scratch: np.ndarray,
+    events: np.ndarray,
+) -> int:
     """Run sequences `ids` from tape position `here`, and return the next free position."""
-    hidden, depth, stride, rows = job.hidden, job.hidden + job.width, tape.stride, tape.rows
-    training, active, home = len(tape.peaks) > 0, len(ids), here
-    sums, maxima = TILE * PANEL, TILE * (PANEL + hidden)
+    hidden = job.hidden
+    depth = job.hidden + job.width
+    stride = tape.stride
+    rows = tape.rows
+    training = len(tape.peaks) > 0
+    active = len(ids)
+    home = here
+    sums = TILE * PANEL
+    maxima = TILE * (PANEL + hidden)
     fill(scratch, sums, active * hidden, 0.0)
     fill(scratch, maxima, active * hidden, -2.0)
     for row in range(active):
@@ -91,7 +103,10 @@ def _forward_tile(
                     if len(io.table) > CACHED:
                         for gate in range(4):
                             prefetch(io.table, at + gate * hidden + (-LINE if step & 1 else LINE))
-                    i, f, g, o = i + entry[0], f + entry[1], g + entry[2], o + entry[3]
+                    i = i + entry[0]
+                    f = f + entry[1]
+                    g = g + entry[2]
+                    o = o + entry[3]
                 store_panel(scratch, row * PANEL, i, f, g, o)
                 if training:  # the tape is too long for the cache
                     fetch(rows, here + row * stride + tape.gates_at + 4 * unit, PANEL)
@@ -102,15 +117,20 @@ def _forward_tile(
             multiply((scratch, 0, PANEL, 1), inputs, panel, active, depth - skip)
             for row in range(active):
                 i, f, g, o = load_panel(scratch, row * PANEL)
-                i, f, g, o = sigmoid(i), sigmoid(f), tanh(g), sigmoid(o)
-                at, to = here + row * stride, after + row * stride
+                i = sigmoid(i)
+                f = sigmoid(f)
+                g = tanh(g)
+                o = sigmoid(o)
+                at = here + row * stride
+                to = after + row * stride
                 if training:
                     store_panel(rows, at + tape.gates_at + 4 * unit, i, f, g, o)
                 store(rows, to + unit, fma(f, load(rows, at + unit), i * g))
                 store(scratch, row * PANEL, o)
             # A loop of its own: the short chains of two loops overlap better than one long one.
             for row in range(active):
-                to, own = after + row * stride + unit, row * hidden + unit
+                to = after + row * stride + unit
+                own = row * hidden + unit
                 state = load(scratch, row * PANEL) * tanh(load(rows, to))
                 store(rows, to + hidden, state)
                 add_to(scratch, sums + own, state)
@@ -128,7 +148,8 @@ def _forward_tile(
                 copy(io.states, events[row] * hidden, rows, at + hidden, hidden)
             if step < events[TILE + row]:
                 continue
-            length, pooled = length_of(job, ids[row]), ids[row] * job.slots * hidden
+            length = length_of(job, ids[row])
+            pooled = ids[row] * job.slots * hidden
             slot, first, end = segment_at(job, length, step)
             own = sums + row * hidden
             add_scaled(io.pooled, pooled + MEAN * hidden, scratch, own, hidden, 1 / length)
@@ -143,15 +164,23 @@ def _forward_tile(
                 copy(io.pooled, pooled + CELL * hidden, rows, at, hidden)
                 copy(io.pooled, pooled + MAX * hidden, scratch, maxima + row * hidden, hidden)
                 remaining -= 1
-        here, active, step = after, remaining, step + 1
+        here = after
+        active = remaining
+        step = step + 1
     return here if training else home
 
 
 @helper
 def _forward_share(
-    phase: int, worker: int, job: Job, io: Values, weights: Weights, tape: Tape,
-    scratch: np.ndarray, events: np.ndarray,
-) -> None:  # fmt: skip
+    phase: int,
+    worker: int,
+    job: Job,
+    io: Values,
+    weights: Weights,
+    tape: Tape,
+    scratch: np.ndarray,
+    events: np.ndarray,
+) -> None:
     if phase == PACK:
         for unit in own_units(job, worker):
             pack_gates(weights.recurrent, weights.incoming, unit, weights.panels)

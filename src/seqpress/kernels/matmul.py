@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 from seqpress.kernels.simd import LANES, LINE, ROWS, Memory, emit_fma, helper
 
 # A tile of so few rows waits for its right side, which is therefore fetched so many rows ahead.
-FEW, AHEAD = 2, 8
+FEW = 2
+AHEAD = 8
 
 # A strided matrix inside a flat array: (array, first index, step per row, step per column).
 Matrix = tuple[Any, int, int, int]

@@ -21,12 +21,14 @@ def _sizes(recurrent: np.ndarray, unit: int) -> tuple[int, int, int]:
 @helper
 def pack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, panels: np.ndarray) -> None:
     """panels: (4 * hidden / PANEL, hidden + width, PANEL), for the forward pass."""
-    (units, hidden, lanes), width = _sizes(recurrent, unit), incoming.shape[1]
+    (units, hidden, lanes) = _sizes(recurrent, unit)
+    width = incoming.shape[1]
     own = 4 * unit * (hidden + width)
     if hidden > units:
         fill(panels, own, (hidden + width) * PANEL, 0.0)
     for gate in range(4):
-        row, to = gate * units + unit, own + gate * LANES
+        row = gate * units + unit
+        to = own + gate * LANES
         turn(panels, to, PANEL, recurrent.reshape(-1), row * units, units, lanes, units)
         to += hidden * PANEL
         turn(panels, to, PANEL, incoming.reshape(-1), row * width, width, lanes, width)
@@ -55,13 +57,16 @@ def pack_inputs(
 @helper
 def unpack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, sums: np.ndarray) -> None:
     """The inverse of `pack_gates`, of the total of the rows of `sums`; the first row holds it."""
-    (units, hidden, lanes), width = _sizes(recurrent, unit), incoming.shape[1]
-    own, total = 4 * unit * (hidden + width), sums[0]
+    (units, hidden, lanes) = _sizes(recurrent, unit)
+    width = incoming.shape[1]
+    own = 4 * unit * (hidden + width)
+    total = sums[0]
     for other in sums[1:]:
         for at in range(own, own + (hidden + width) * PANEL, LANES):
             add_to(total, at, load(other, at))
     for gate in range(4):
-        row, at = gate * units + unit, own + gate * LANES
+        row = gate * units + unit
+        at = own + gate * LANES
         turn(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)
         at += hidden * PANEL
         turn(incoming.reshape(-1), row * width, width, total, at, PANEL, width, lanes)

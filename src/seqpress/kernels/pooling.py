@@ -49,7 +49,8 @@ def describe(values: np.ndarray, groups: np.ndarray, size: int, offsets: np.ndar
 @serial
 def centre(table: np.ndarray) -> np.ndarray:
     """Take each column's mean off it in place, with 0 for NaN, and return the means."""
-    totals, counts = np.zeros(table.shape[1]), np.zeros(table.shape[1])
+    totals = np.zeros(table.shape[1])
+    counts = np.zeros(table.shape[1])
     for row in table:
         for column in range(len(row)):
             known = not np.isnan(row[column])
@@ -87,8 +88,11 @@ def root_shares(
 
     Returns the columns that occur in each sequence, their values, and the offsets of both.
     """
-    found, values = np.empty(len(columns), np.int64), np.empty(len(columns), np.float32)
-    ends, counts, end = np.zeros(len(offsets), np.int64), np.zeros(size, np.int32), 0
+    found = np.empty(len(columns), np.int64)
+    values = np.empty(len(columns), np.float32)
+    ends = np.zeros(len(offsets), np.int64)
+    counts = np.zeros(size, np.int32)
+    end = 0
     for i in range(len(offsets) - 1):
         first = offsets[i] + skip
         for event in range(first, offsets[i + 1]):
@@ -97,7 +101,8 @@ def root_shares(
             counts[columns[event]] += 1
         scale = np.float32(1 / max(offsets[i + 1] - first, 1))
         for at in range(ends[i], end):
-            values[at], counts[found[at]] = np.sqrt(np.float32(counts[found[at]]) * scale), 0
+            values[at] = np.sqrt(np.float32(counts[found[at]]) * scale)
+            counts[found[at]] = 0
         ends[i + 1] = end
     return found[:end], values[:end], ends
 
@@ -114,13 +119,16 @@ def recent_means(
     out = np.empty((len(offsets) - 1, size, columns), np.float32)
     sums = np.empty((size, columns, 2))
     for i in range(len(offsets) - 1):
-        sums[:], weight, event = 0, 1.0, offsets[i + 1] - 1
+        sums[:] = 0
+        weight = 1.0
+        event = offsets[i + 1] - 1
         while event >= offsets[i] and weight > 1e-7:
             for column in range(columns * (groups[event] < size)):
                 if not np.isnan(values[event, column]):
                     sums[groups[event], column, 0] += weight * values[event, column]
                     sums[groups[event], column, 1] += weight
-            weight, event = weight * fades[i], event - 1
+            weight = weight * fades[i]
+            event = event - 1
         for group in range(size):
             for column in range(columns):
                 out[i, group, column] = sums[group, column, 0] / (sums[group, column, 1] + 0.2)
@@ -133,7 +141,8 @@ def recent_counts(ages: np.ndarray, fresh: np.ndarray, offsets: np.ndarray) -> n
 
     Ages are normal scores. The half-lives are the youngest 1/2, 1/6 and 1/18 of all fitted events.
     """
-    out, sums = np.empty((len(offsets) - 1, 3, 2), np.float32), np.empty((3, 2))
+    out = np.empty((len(offsets) - 1, 3, 2), np.float32)
+    sums = np.empty((3, 2))
     for i in range(len(offsets) - 1):
         sums[:] = 0
         weight = 0.0
@@ -146,5 +155,6 @@ def recent_counts(ages: np.ndarray, fresh: np.ndarray, offsets: np.ndarray) -> n
                 sums[rate, 1] += faded * fresh[event]
                 faded = faded * faded * faded
         for rate in range(3):
-            out[i, rate, 0], out[i, rate, 1] = np.log1p(sums[rate, 0]), np.log1p(sums[rate, 1])
+            out[i, rate, 0] = np.log1p(sums[rate, 0])
+            out[i, rate, 1] = np.log1p(sums[rate, 1])
     return out

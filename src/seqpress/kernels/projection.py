@@ -20,7 +20,9 @@ from seqpress.kernels.simd import (
 )
 
 DEPTH = 96  # rows of a panel of weights that stay in the L1 cache
-TILE, STRETCH = 144, 4 * DEPTH  # rows and columns that are centred at a time
+# rows and columns that are centred at a time
+TILE = 144
+STRETCH = 4 * DEPTH
 PITCH = STRETCH + LANES  # from one centred row to the next; an odd register count avoids aliasing
 
 
@@ -36,11 +38,13 @@ def _centre(
 ) -> None:
     whole = depth - depth % LANES
     for k in range(0, whole, LANES):
-        value, limit = load(x, at + k) - load(map.mean, first + k), load(map.limit, first + k)
+        value = load(x, at + k) - load(map.mean, first + k)
+        limit = load(map.limit, first + k)
         value = keep_if_equal(value, value, value)
         store(scratch, to + k, smaller(limit, larger(spread(0.0) - limit, value)))
     for k in range(whole, depth):
-        rest, bound = x[at + k] - map.mean[first + k], map.limit[first + k]
+        rest = x[at + k] - map.mean[first + k]
+        bound = map.limit[first + k]
         scratch[to + k] = 0.0 if np.isnan(rest) else min(max(rest, -bound), bound)
 
 
@@ -67,10 +71,8 @@ def project(
 ) -> None:
     """out (rows, outputs) += the rows of x, which is flat with `stride` values from row to row."""
     for worker in prange(workers):
-        start, end = (
-            len(out) * np.int64(worker) // workers,
-            len(out) * (np.int64(worker) + 1) // workers,
-        )
+        start = len(out) * np.int64(worker) // workers
+        end = len(out) * (np.int64(worker) + 1) // workers
         tiles = -(-(end - start) // TILE)
         for tile in range(tiles):  # of like size, since each one reads all the weights
             row = start + (end - start) * tile // tiles

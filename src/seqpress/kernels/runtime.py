@@ -30,7 +30,8 @@ def _compiled(parallel: bool) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-serial, parallel = _compiled(parallel=False), _compiled(parallel=True)
+serial = _compiled(parallel=False)
+parallel = _compiled(parallel=True)
 
 # Numba's fallback thread pool aborts the process when two threads enter it at once.
 _pool = threading.Lock()

@@ -15,8 +15,10 @@ def share_out(
 
     A step of few rows is dear, so the longest sequences go to one worker, as far as they fit.
     """
-    loads, shares = np.zeros(workers), np.zeros(workers + 1, np.int64)
-    owners, fair = np.empty(len(order), np.int64), 0.0
+    loads = np.zeros(workers)
+    shares = np.zeros(workers + 1, np.int64)
+    owners = np.empty(len(order), np.int64)
+    fair = 0.0
     for i, sequence in enumerate(order):
         if i % (workers * tile) == 0:  # a tile each at a time, so that all get a like mix
             for coming in order[i : i + workers * tile]:
@@ -33,7 +35,8 @@ def share_out(
         shares[owner + 1] += 1
     for worker in range(workers):
         shares[worker + 1] += shares[worker]
-    grouped, ends = np.empty_like(order), shares.copy()
+    grouped = np.empty_like(order)
+    ends = shares.copy()
     for i, sequence in enumerate(order):
         grouped[ends[owners[i]]] = sequence
         ends[owners[i]] += 1

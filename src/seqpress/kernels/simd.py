@@ -59,7 +59,8 @@ class Memory:
     """Emits reads and writes of one flat array."""
 
     def __init__(self, context: Any, builder: Any, array_type: Any, array: Any) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
         self.array = context.make_array(array_type)(context, builder, array)
 
     def place(self, index: Any, size: Any) -> Any:
@@ -81,7 +82,8 @@ class Memory:
 
     def prefetch(self, index: Any) -> None:
         """A hint, which is harmless beyond the array's end."""
-        builder, flag = self.builder, ir.IntType(32)
+        builder = self.builder
+        flag = ir.IntType(32)
         address = builder.bitcast(builder.gep(self.array.data, [index]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -147,7 +149,8 @@ def transpose(_: Any, target: Any, to: Any, step: Any, source: Any, at: Any, gap
         def place(first: Any, distance: Any, row: int) -> Any:
             return builder.add(first, builder.mul(distance, distance.type(row)))
 
-        reader, half = Memory(context, builder, source, args[3]), LANES // 2
+        reader = Memory(context, builder, source, args[3])
+        half = LANES // 2
         rows = [reader.load(place(args[4], args[5], i)) for i in range(LANES)]
         zips = [[x + i // 2 + i % 2 * LANES for i in range(LANES)] for x in (0, half)]
         masks = [ir.Constant(ir.VectorType(ir.IntType(32), LANES), x) for x in zips]
@@ -202,8 +205,12 @@ _operator(operator.truediv, ir.IRBuilder.fdiv)
 _power_of_two = _lanewise(vector(vector), _emit_power_of_two)
 spread = _lanewise(vector(types.float32), emit_spread)
 fma = _lanewise(vector(vector, vector, vector), emit_fma)
-larger, smaller = _pick(">"), _pick("<")  # a NaN in the second operand comes through
-keep_if_above, keep_if_equal = _keep_if(">"), _keep_if("==")  # (value, a, b): else zero
+# a NaN in the second operand comes through
+larger = _pick(">")
+smaller = _pick("<")
+# (value, a, b): else zero
+keep_if_above = _keep_if(">")
+keep_if_equal = _keep_if("==")
 
 
 @inline
@@ -228,7 +235,8 @@ def exp(x: Vector) -> Vector:
     """Of x <= 0, good to 3e-6 of itself down to 1e-30, where it stays."""
     x = larger(spread(-100.0), x * spread(math.log2(math.e)))
     whole = (x + spread(ROUNDER)) - spread(ROUNDER)
-    rest, power = (x - whole) * spread(math.log(2)), spread(1 / 720)
+    rest = (x - whole) * spread(math.log(2))
+    power = spread(1 / 720)
     for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         power = fma(power, rest, spread(coefficient))
     return power * _power_of_two(whole)
@@ -236,8 +244,14 @@ def exp(x: Vector) -> Vector:
 
 # tanh(x) is x * P(x^2) / Q(x^2), a minimax fit on [-7, 7] that is good to 2e-6. It stays below 1,
 # so no cell grows without bound.
-P0, P1, P2, P3 = 1.0, 0.123217058, 2.29267533e-3, 3.99374416e-6
-Q0, Q1, Q2, Q3 = 1.0, 0.45654368, 2.11498822e-2, 1.4393676e-4
+P0 = 1.0
+P1 = 0.123217058
+P2 = 2.29267533e-3
+P3 = 3.99374416e-6
+Q0 = 1.0
+Q1 = 0.45654368
+Q2 = 2.11498822e-2
+Q3 = 1.4393676e-4
 
 
 @inline

@@ -64,12 +64,15 @@ def _absorb(scratch: np.ndarray, lane: int, first: int, count: int) -> None:
 def _choose_panel(
     states: np.ndarray, at: int, head: Head, out: Choices, scratch: np.ndarray
 ) -> None:
-    events, width, size = min(PANEL, len(states) - at), states.shape[1], len(head.prior)
+    events = min(PANEL, len(states) - at)
+    width = states.shape[1]
+    size = len(head.prior)
     fill(scratch, HIGHEST, PANEL, -np.inf)
     fill(scratch, CODE, STATES - CODE + width * PANEL * (events < PANEL), 0.0)
     turn(scratch, STATES, PANEL, states.reshape(-1), at * width, width, events, width)
     for first in range(0, size, BLOCK):
-        count, weights = min(BLOCK, size - first), (head.weights, first * width, width, 1)
+        count = min(BLOCK, size - first)
+        weights = (head.weights, first * width, width, 1)
         for row in range(count):
             fill(scratch, LOGITS + row * PANEL, PANEL, head.prior[first + row])
         multiply((scratch, LOGITS, PANEL, 1), weights, (scratch, STATES, PANEL, 1), count, width)
@@ -79,7 +82,8 @@ def _choose_panel(
             if 0 <= out.given[at + i] - first < count:
                 out.lags[at + i] = scratch[LOGITS + (out.given[at + i] - first) * PANEL + i]
     for i in range(events):
-        out.codes[at + i], out.totals[at + i] = scratch[CODE + i], scratch[TOTAL + i]
+        out.codes[at + i] = scratch[CODE + i]
+        out.totals[at + i] = scratch[TOTAL + i]
         out.lags[at + i] = scratch[HIGHEST + i] - out.lags[at + i]
 
 

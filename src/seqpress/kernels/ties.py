@@ -12,7 +12,8 @@ def _precedes(codes: np.ndarray, values: np.ndarray, left: int, right: int) -> b
         if codes[left, column] != codes[right, column]:
             return codes[left, column] < codes[right, column]
     for column in range(values.shape[1]):
-        a, b = values[left, column], values[right, column]
+        a = values[left, column]
+        b = values[right, column]
         if a != b and not (np.isnan(a) and np.isnan(b)):
             return a < b or np.isnan(b)
     return False
@@ -21,7 +22,9 @@ def _precedes(codes: np.ndarray, values: np.ndarray, left: int, right: int) -> b
 @serial
 def order_ties(tied: np.ndarray, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Rows that are `tied` with the one before go by their codes, then their values; NaN last."""
-    order, spare, start = np.arange(len(tied)), np.empty(len(tied), np.int64), 0
+    order = np.arange(len(tied))
+    spare = np.empty(len(tied), np.int64)
+    start = 0
     for end in range(1, len(tied) + 1):
         if end < len(tied) and tied[end]:
             continue
@@ -30,13 +33,17 @@ def order_ties(tied: np.ndarray, codes: np.ndarray, values: np.ndarray) -> np.nd
             for left in range(start, end - run, 2 * run):
                 for at in range(run):
                     spare[at] = order[left + at]
-                taken, right, stop = 0, left + run, min(left + 2 * run, end)
+                taken = 0
+                right = left + run
+                stop = min(left + 2 * run, end)
                 while taken < run:
                     to = right - run + taken
                     if right < stop and _precedes(codes, values, order[right], spare[taken]):
-                        order[to], right = order[right], right + 1
+                        order[to] = order[right]
+                        right = right + 1
                     else:
-                        order[to], taken = spare[taken], taken + 1
+                        order[to] = spare[taken]
+                        taken = taken + 1
             run *= 2
         start = end
     return order

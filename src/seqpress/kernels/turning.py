@@ -11,13 +11,20 @@ BAND = 8 * LANES  # rows of the source that stay in the cache
 
 @helper
 def turn(
-    target: np.ndarray, to: int, target_step: int, source: np.ndarray, at: int, source_step: int,
-    rows: int, columns: int,
-) -> None:  # fmt: skip
+    target: np.ndarray,
+    to: int,
+    target_step: int,
+    source: np.ndarray,
+    at: int,
+    source_step: int,
+    rows: int,
+    columns: int,
+) -> None:
     """Transpose a (rows, columns) block of flat arrays."""
     for left in range(0, columns, LANES):
         for top in range(0, rows, LANES):
-            there, here = to + left * target_step + top, at + top * source_step + left
+            there = to + left * target_step + top
+            here = at + top * source_step + left
             if top + LANES <= rows and left + LANES <= columns:
                 transpose(target, there, target_step, source, here, source_step)
                 continue
@@ -28,7 +35,9 @@ def turn(
 
 @parallel
 def transposed(workers: int, source: np.ndarray, target: np.ndarray) -> None:
-    (rows, columns), into, flat = source.shape, target.reshape(-1), source.reshape(-1)
+    (rows, columns) = source.shape
+    into = target.reshape(-1)
+    flat = source.reshape(-1)
     for worker in prange(workers):
         for top in range(np.int64(worker) * BAND, rows, workers * BAND):
             turn(into, top, rows, flat, top * columns, columns, min(BAND, rows - top), columns)

@@ -10,7 +10,10 @@ from torch.nn.functional import embedding_bag, normalize
 from seqpress.model.layers import send
 from seqpress.ragged import Ragged
 
-WORDS, PAIRS, WIDTH = 30_000, 12_000, 320  # the commonest that the table has rows for; its columns
+# the commonest that the table has rows for; its columns
+WORDS = 30_000
+PAIRS = 12_000
+WIDTH = 320
 PAIR_WEIGHT = 0.7
 
 
@@ -52,7 +55,8 @@ class Bag(nn.Module):
 
     def _rows(self, batch: Ragged) -> np.ndarray:
         """Two rows per token: its own, and its pair's."""
-        keys, pairs = self._keys(batch), self.pairs.numpy()
+        keys = self._keys(batch)
+        pairs = self.pairs.numpy()
         at = pairs.searchsorted(keys).clip(max=len(pairs) - 1)
         rows = self.slots.numpy()[batch.codes[:, 0]], np.where(pairs[at] == keys, at + 1, 0)
         return np.stack(rows, 1).ravel()

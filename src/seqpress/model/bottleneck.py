@@ -21,7 +21,8 @@ from seqpress.model.reader import Reader
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
 LIMIT = 12.0  # standard deviations at which a feature is cut off
 MEASURED = 2048  # rows that tell how many directions a block has
-SHAPE_WEIGHT, FORECAST_WEIGHT = 0.3, 0.7
+SHAPE_WEIGHT = 0.3
+FORECAST_WEIGHT = 0.7
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
 SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
@@ -131,7 +132,8 @@ class Bottleneck(nn.Module):
 
         `like` tells their layout.
         """
-        dim, widths = self.weights.shape[1], [block.values.shape[1] for block in like.blocks]
+        dim = self.weights.shape[1]
+        widths = [block.values.shape[1] for block in like.blocks]
         in_blocks = slice(0, sum(widths))
         in_summary = slice(in_blocks.stop, in_blocks.stop + len(like.summary))
         in_shape = slice(in_summary.stop, None)
@@ -151,7 +153,9 @@ class Bottleneck(nn.Module):
         units = deviation[in_summary][chosen].clamp(min=CONSTANT)
         self.weights[in_summary.start + chosen, torch.arange(len(chosen))] = 1 / units
 
-        room, shapes, rest = dim - len(chosen), table[:, in_shape], table[:, in_blocks]
+        room = dim - len(chosen)
+        shapes = table[:, in_shape]
+        rest = table[:, in_blocks]
         blocks = zip(like.blocks, rest.split(widths, 1), strict=True)
         scale = torch.cat([_scales(block, x, aims.breadth, rng) for block, x in blocks])
         rest.mul_(scale)

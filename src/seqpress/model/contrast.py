@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-WIDTH, TEMPERATURE, WEIGHT = 64, 0.2, 2.0
+WIDTH = 64
+TEMPERATURE = 0.2
+WEIGHT = 2.0
 
 
 class Contrast(nn.Module):

@@ -13,7 +13,8 @@ from seqpress.model.layers import Inputs, Lookup, Stepwise, dropout, send
 from seqpress.model.lstm import Output, RaggedLSTM, final
 from seqpress.ragged import Layout, Ragged, offsets_of
 
-CODE, WAVES = 128, 8
+CODE = 128
+WAVES = 8
 SURE = 0.5  # a less likely prediction is fed back as unknown, so that one error breeds no others
 
 
@@ -41,7 +42,8 @@ def _positions(steps: np.ndarray, lengths: np.ndarray, device: torch.device) -> 
 class Decoder(nn.Module):
     def __init__(self, layout: Layout, shape: Architecture) -> None:
         super().__init__()
-        self.layout, self.shape = layout, shape
+        self.layout = layout
+        self.shape = shape
         hidden = shape.decoder_hidden
         self.context = shape.layers * 2 * hidden if shape.cell else max(CODE, hidden)
         self.events = EventEncoder(
@@ -57,14 +59,21 @@ class Decoder(nn.Module):
         self.direct = None if shape.cell else nn.Linear(self.context, hidden)
 
     def _run(
-        self, context: Context, owners: np.ndarray, previous: Ragged, steps: np.ndarray,
-        lengths: np.ndarray, state: Tensor | None = None, rng: np.random.Generator | None = None,
-    ) -> Output:  # fmt: skip
+        self,
+        context: Context,
+        owners: np.ndarray,
+        previous: Ragged,
+        steps: np.ndarray,
+        lengths: np.ndarray,
+        state: Tensor | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Output:
         """For each event: its sequence, the event before it, and its step.
 
         `state` continues an earlier run.
         """
-        code, device = context.code, context.code.device
+        code = context.code
+        device = context.code.device
         numbers = send(previous.numbers, device)
         if self.shape.cell and state is None:
             real = np.flatnonzero(previous.lengths)
@@ -101,7 +110,8 @@ class Decoder(nn.Module):
         self, data: Ragged, rows: np.ndarray, starts: np.ndarray, kept: np.ndarray
     ) -> Target:
         """Stretches of `rows` to decode; a text that is there in full gains its end symbol."""
-        events, lengths = data.crop(rows, starts, kept), data.lengths[rows]
+        events = data.crop(rows, starts, kept)
+        lengths = data.lengths[rows]
         if self.layout.text:
             ends = kept == lengths
             codes = np.insert(events.codes, events.offsets[1:][ends], self.layout.unknown + 1, 0)
@@ -114,15 +124,17 @@ class Decoder(nn.Module):
         return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
 
     def states(
-        self, context: Tensor, target: Target, hidden: np.ndarray | bool, with_numbers: bool,
+        self,
+        context: Tensor,
+        target: Target,
+        hidden: np.ndarray | bool,
+        with_numbers: bool,
         rng: np.random.Generator | None = None,
-    ) -> Tensor:  # fmt: skip
+    ) -> Tensor:
         """What the heads read for each event, given the one before it except where `hidden`."""
         truth = target.events
-        previous, shown = (
-            self._blank(truth.offsets),
-            np.flatnonzero(truth.steps * ~np.array(hidden)),
-        )
+        previous = self._blank(truth.offsets)
+        shown = np.flatnonzero(truth.steps * ~np.array(hidden))
         previous.codes[shown] = truth.codes[shown - 1]
         if with_numbers:
             previous.numbers[shown] = truth.numbers[shown - 1, : self.layout.decoded]
@@ -146,15 +158,21 @@ class Decoder(nn.Module):
 
         # A text reads all its own tokens; a decoder that was trained on no input reads none.
         sure = np.inf if self.shape.decoder_dropout == 1 else 0.0 if self.layout.text else SURE
-        some, ends, state = np.flatnonzero(lengths), lengths.copy(), None
-        shared, wanted = self._context(context[some], Stepwise(int(lengths.sum()))), lengths[some]
-        owners, previous = np.arange(len(some)), self._blank(np.arange(len(some) + 1))
+        some = np.flatnonzero(lengths)
+        ends = lengths.copy()
+        state = None
+        shared = self._context(context[some], Stepwise(int(lengths.sum())))
+        wanted = lengths[some]
+        owners = np.arange(len(some))
+        previous = self._blank(np.arange(len(some) + 1))
         for step in range(lengths.max(initial=0)):
-            alive, steps = some[owners], np.full(len(owners), step)
+            alive = some[owners]
+            steps = np.full(len(owners), step)
             states, pooled = self._run(shared, owners, previous, steps, wanted, state)
             rows = out.offsets[alive] + step
             codes, confidence, numbers = self.heads.predict(states)
-            out.codes[rows], out.numbers[rows] = codes, numbers
+            out.codes[rows] = codes
+            out.numbers[rows] = numbers
             if self.layout.text:
                 ends[alive[codes[:, 0] > self.layout.unknown]] = step
             if not self.reads_numbers:
@@ -162,7 +180,8 @@ class Decoder(nn.Module):
                 numbers = np.full_like(numbers, np.nan)
             if not len(going := np.flatnonzero(ends[alive] > step + 1)):
                 break
-            owners, state = owners[going], final(pooled)[:, :, 0]
+            owners = owners[going]
+            state = final(pooled)[:, :, 0]
             if len(going) < len(state):
                 state = state.index_select(0, send(going, state.device))
             previous = Ragged(codes[going], numbers[going], np.arange(len(going) + 1))

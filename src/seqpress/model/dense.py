@@ -46,14 +46,16 @@ class DenseModel(nn.Module):
 
     def __init__(self, shape: DenseArchitecture) -> None:
         super().__init__()
-        self.shape, sizes = shape, list(pairwise([shape.inputs, *shape.widths]))
+        self.shape = shape
+        sizes = list(pairwise([shape.inputs, *shape.widths]))
         names = [shape.activation] * (len(sizes) - 1) + [shape.code_activation]
         self.activations = nn.ModuleList(ACTIVATIONS[name]() for name in names)
 
         def matrices() -> nn.ParameterList:
             return nn.ParameterList(nn.init.orthogonal_(torch.empty(b, a)) for a, b in sizes)
 
-        self.weights, self.untied = matrices(), None if shape.tied else matrices()
+        self.weights = matrices()
+        self.untied = None if shape.tied else matrices()
         self.biases = nn.ParameterList(torch.zeros(b) for _, b in sizes)
         self.decoder_biases = nn.ParameterList(torch.zeros(a) for a, _ in sizes)
         for name, size in (

@@ -36,7 +36,9 @@ class DenseFitting:
         return [self.codes, self.numbers]
 
     def run(self, plan: Plan, device: torch.device, observer: Observer) -> None:
-        model, layers, rng = self.model.to(device), len(self.model.weights), self.rng
+        model = self.model.to(device)
+        layers = len(self.model.weights)
+        rng = self.rng
         model.prepare(self.numbers[: self.split])
         stages = [("autoencoder", 0, layers, plan)]
         if self.greedy:
@@ -58,7 +60,8 @@ class DenseFitting:
     def _standardise(self, model: DenseModel) -> None:
         if model.shape.code_activation == "linear":
             sample = slice(min(self.split, 10_000))
-            model.code_mean[:], model.code_unit[:] = 0, 1
+            model.code_mean[:] = 0
+            model.code_unit[:] = 1
             code = model.vectors(self.codes[sample], self.numbers[sample])
             deviation = code.std(0, correction=0)
             model.code_mean[:] = code.mean(0)
@@ -80,7 +83,8 @@ class DenseFitting:
         self, start: int, stop: int, rows: np.ndarray, rng: np.random.Generator, _: bool
     ) -> Tensor:
         """Of layers start:stop as an autoencoder of what the layers below them give."""
-        model, shape = self.model, self.model.shape
+        model = self.model
+        shape = self.model.shape
         codes, numbers = model.tensors(self.codes[rows], self.numbers[rows])
         shown = codes
         if shape.categories:

@@ -18,7 +18,8 @@ TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 
 def stride_down(batch: Ragged, offsets: np.ndarray) -> Ragged:
     """Shorten to `offsets`: numbers are averaged, and categories are sampled."""
-    codes, lengths = np.empty((offsets[-1], 0), np.int32), np.diff(offsets)
+    codes = np.empty((offsets[-1], 0), np.int32)
+    lengths = np.diff(offsets)
     if batch.codes.shape[1]:
         steps = ranges(np.zeros_like(lengths), lengths)
         ratios = np.repeat(batch.lengths / np.maximum(lengths, 1), lengths)
@@ -42,9 +43,12 @@ class Encoder(nn.Module):
         self.width = (SEGMENTS - LAST + self.segments) * self.lstm.directions * shape.hidden
 
     def forward(
-        self, batch: Ragged, responses: Responses | None, rng: np.random.Generator | None = None,
+        self,
+        batch: Ragged,
+        responses: Responses | None,
+        rng: np.random.Generator | None = None,
         states: bool = False,
-    ) -> Output:  # fmt: skip
+    ) -> Output:
         device = device_of(self)
         if responses is not None:
             batch = stride_down(batch, responses.offsets)

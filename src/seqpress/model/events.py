@@ -6,7 +6,8 @@ from torch import nn
 
 from seqpress.model.layers import Inputs, Lookup
 
-EMBEDDING, PRODUCTS = 32, 16
+EMBEDDING = 32
+PRODUCTS = 16
 AT_ONCE = 2**14  # events whose intermediate values stay in the cache
 
 
@@ -25,7 +26,8 @@ class EventEncoder(nn.Module):
         embedding: int | None,
     ) -> None:
         super().__init__()
-        self.optional, self.multiplied = optional, multiplied if categories else 0
+        self.optional = optional
+        self.multiplied = multiplied if categories else 0
         self.tables = nn.ParameterList(
             torch.randn(n, embedding or min(n, EMBEDDING)) for n in categories
         )

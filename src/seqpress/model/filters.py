@@ -16,8 +16,11 @@ from seqpress.ragged import Layout, Ragged, offsets_of
 
 STEPS = 24  # that a typical series is strided down to
 DILATIONS = 8
-CALIBRATION_SERIES, CALIBRATION_STEPS = 48, 1024
-WIDTH, STRONGEST = 48, 4.0  # the LSTM reads so many mixtures of responses, each cut off here
+CALIBRATION_SERIES = 48
+CALIBRATION_STEPS = 1024
+# the LSTM reads so many mixtures of responses, each cut off here
+WIDTH = 48
+STRONGEST = 4.0
 
 
 class Responses(NamedTuple):
@@ -42,7 +45,8 @@ class FilterBank(nn.Module):
 
     def __init__(self, layout: Layout, count: int) -> None:
         super().__init__()
-        self.count, self.stride = -(-count // GROUP) * GROUP, -(-layout.length // STEPS)
+        self.count = -(-count // GROUP) * GROUP
+        self.stride = -(-layout.length // STEPS)
         self.length = layout.length
         self.register_buffer("mix", torch.zeros(layout.values, self.count))
         self.register_buffer("taps", torch.zeros(TAPS, self.count))
@@ -51,7 +55,8 @@ class FilterBank(nn.Module):
 
     def fit(self, data: Ragged, rng: np.random.Generator) -> None:
         """Draw the filters, scale their responses alike, and set thresholds at their quantiles."""
-        channels, groups = len(self.mix), len(self.dilations)
+        channels = len(self.mix)
+        groups = len(self.dilations)
         ladder = np.geomspace(1, max(1, (self.length - 1) / (TAPS - 1)), min(DILATIONS, groups))
         self.dilations[:] = torch.from_numpy(np.resize(ladder, groups))
         taps = rng.normal(size=self.taps.shape)
@@ -80,26 +85,37 @@ class FilterBank(nn.Module):
         return responses._replace(strided=send(responses.strided, weight.device) @ weight.T)
 
     def respond(
-        self, batch: Ragged, stride: int, limit: float = np.inf, pool: bool = False,
+        self,
+        batch: Ragged,
+        stride: int,
+        limit: float = np.inf,
+        pool: bool = False,
         weight: np.ndarray | None = None,
-    ) -> Responses:  # fmt: skip
+    ) -> Responses:
         """Without `weight`, a strided column for each filter."""
-        offsets, workers = offsets_of(-(-batch.lengths // stride)), threads.workers(len(batch))
-        width, narrowing = self.count, aligned(0 if weight is None else weight.size)
+        offsets = offsets_of(-(-batch.lengths // stride))
+        workers = threads.workers(len(batch))
+        width = self.count
+        narrowing = aligned(0 if weight is None else weight.size)
         if weight is not None:
-            width, narrowing.reshape(self.count, WIDTH)[:] = WIDTH, weight.T
+            width = WIDTH
+            narrowing.reshape(self.count, WIDTH)[:] = weight.T
         mix, taps, thresholds, dilations = (x.numpy().ravel() for x in self.buffers())
         longest = batch.lengths.max(initial=1)  # a dilation beyond it would read only zeros
         bank = kernel.Bank(
             mix, taps, thresholds, dilations.clip(1, longest), stride, limit, narrowing
         )
-        strided, pooled = (
-            aligned(offsets[-1], width),
-            aligned(len(batch), SLOTS * self.count * pool),
-        )
+        strided = aligned(offsets[-1], width)
+        pooled = aligned(len(batch), SLOTS * self.count * pool)
         threads.run(
-            kernel.respond, workers, complete(batch, len(self.mix)), batch.offsets, bank,
-            strided.ravel(), offsets * width, pooled,
+            kernel.respond,
+            workers,
+            complete(batch, len(self.mix)),
+            batch.offsets,
+            bank,
+            strided.ravel(),
+            offsets * width,
+            pooled,
             aligned(workers, kernel.scratch_size(longest, bank)),
-        )  # fmt: skip
+        )
         return Responses(torch.from_numpy(strided), offsets, torch.from_numpy(pooled))

@@ -21,8 +21,12 @@ from seqpress.model.training import Loss, Observer, Plan, train_on_split
 from seqpress.ragged import Ragged, ranges
 
 # A step reads no more of a sequence than this, so that its cost is bounded whatever the data.
-ENCODED_STEPS, DECODED_STEPS, PLAIN_STEPS = 96, 48, 256
-SOLVED_SEQUENCES, SOLVED_VALUES = 16_384, 2**27  # bounds on the bottleneck's sample
+ENCODED_STEPS = 96
+DECODED_STEPS = 48
+PLAIN_STEPS = 256
+# bounds on the bottleneck's sample
+SOLVED_SEQUENCES = 16_384
+SOLVED_VALUES = 2**27
 COMMON = 32  # the leading directions of the vectors, from which an anomaly score decodes
 SCREENED = 2048  # sequences
 
@@ -49,12 +53,24 @@ class Fitting:
     VALIDATED_CODES = 4096  # the largest vocabulary that validates on the full softmax
 
     def __init__(
-        self, model: SequenceModel, data: Ragged, split: int, learn_from: int,
-        rng: np.random.Generator, labels: Targets | None = None, warm: bool = False,
-    ) -> None:  # fmt: skip
-        self.model, self.data, self.split, self.learn_from = model, data, split, learn_from
-        self.rng, self.shape, self.solved = rng, model.shape, torch.empty(0)
-        self.labels, self.earlier = labels, copy.deepcopy(model) if warm else None
+        self,
+        model: SequenceModel,
+        data: Ragged,
+        split: int,
+        learn_from: int,
+        rng: np.random.Generator,
+        labels: Targets | None = None,
+        warm: bool = False,
+    ) -> None:
+        self.model = model
+        self.data = data
+        self.split = split
+        self.learn_from = learn_from
+        self.rng = rng
+        self.shape = model.shape
+        self.solved = torch.empty(0)
+        self.labels = labels
+        self.earlier = copy.deepcopy(model) if warm else None
         stride = model.bank.stride if model.bank else 1
         self.longest = PLAIN_STEPS if self.shape.cell else ENCODED_STEPS * stride
         # Trained with the encoder, and then replaced by the bottleneck and the bridge.
@@ -66,7 +82,8 @@ class Fitting:
             self.teacher = Contrast(model.encoder.width) if series else self._forecaster()
 
     def _forecaster(self) -> Forecaster:
-        model, own = self.model, self.data.take(slice(self.learn_from))
+        model = self.model
+        own = self.data.take(slice(self.learn_from))
         rows = np.arange(min(len(own), SCREENED))
         sample = own.crop(rows, *noise.stretches(own.lengths[rows], 4 * self.longest, self.rng))
         telling, ordered = screen(sample, Profile(model.layout), self.rng)
@@ -79,7 +96,8 @@ class Fitting:
         return forecaster
 
     def run(self, plan: Plan, device: torch.device, observer: Observer) -> None:
-        model, own = self.model, self.data.take(slice(self.learn_from))
+        model = self.model
+        own = self.data.take(slice(self.learn_from))
         if model.bank and not self.earlier:
             model.bank.fit(own, self.rng)
         model.decoder.heads.prepare(model.decoder.whole(own).events)
@@ -104,14 +122,16 @@ class Fitting:
         if len(self.solved):
             return self.model
         twin = copy.copy(self)
-        twin.model, twin.rng = copy.deepcopy(self.model), np.random.default_rng(0)
+        twin.model = copy.deepcopy(self.model)
+        twin.rng = np.random.default_rng(0)
         twin._solve(self.data.take(slice(self.learn_from)))
         return twin.model
 
     def _train(
         self, stage: str, networks: list[nn.Module], loss: Loss, plan: Plan, observer: Observer
     ) -> None:
-        module, examples = nn.ModuleList(networks), len(self.data)
+        module = nn.ModuleList(networks)
+        examples = len(self.data)
         train_on_split(stage, module, loss, self.split, examples, plan, self.rng, observer)
 
     def _context(self, output: Tensor, rng: np.random.Generator | None = None) -> Tensor:
@@ -127,7 +147,8 @@ class Fitting:
         if self.model.decoder.knows_length:
             starts, kept = noise.stretches(lengths, most, rng)
         else:  # it is told no position, so it must start at the start
-            starts, kept = np.zeros_like(lengths), np.minimum(lengths, self.longest)
+            starts = np.zeros_like(lengths)
+            kept = np.minimum(lengths, self.longest)
         return self.model.decoder.target(data, rows, starts, kept)
 
     def _mean_loss(
@@ -144,7 +165,9 @@ class Fitting:
 
     def _encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
         """The encoder reads a corrupted crop of each sequence; for a contrast, two."""
-        model, teacher, drop = self.model, self.teacher, rng if training else None
+        model = self.model
+        teacher = self.teacher
+        drop = rng if training else None
         read = np.tile(rows, 2 if isinstance(teacher, Contrast) else 1)
         least = max(1 - self.CROPPED * self.shape.noise, 0.1)
         starts, kept = noise.stretches(self.data.lengths[read], self.longest, rng, least)
@@ -159,10 +182,14 @@ class Fitting:
         return loss + teacher.loss(model.encoder.pooled(output)) if teacher else loss
 
     def _denoising_loss(
-        self, clean: Ragged, output: Tensor, rng: np.random.Generator,
+        self,
+        clean: Ragged,
+        output: Tensor,
+        rng: np.random.Generator,
         drop: np.random.Generator | None,
-    ) -> Tensor:  # fmt: skip
-        model, context = self.model, self._context(output, drop)
+    ) -> Tensor:
+        model = self.model
+        context = self._context(output, drop)
         target = self._target(clean, np.arange(len(output)), self.RETOLD_STEPS, rng)
         hidden = noise.hide(target.events, self.shape.decoder_dropout, rng)
         states = model.decoder.states(context, target, hidden, True, drop)
@@ -174,7 +201,9 @@ class Fitting:
         return loss + 0.1 * miss.square().mean()
 
     def _aims(self, sample: Ragged) -> Aims:
-        forecasts, labels, earlier = torch.zeros(0, 0).float(), None, None
+        forecasts = torch.zeros(0, 0).float()
+        labels = None
+        earlier = None
         if isinstance(self.teacher, Forecaster):
             forecasts = self.teacher.directions()
         if self.labels:
@@ -187,10 +216,12 @@ class Fitting:
     @torch.no_grad()
     def _solve(self, own: Ragged) -> None:
         """Solve all that has a closed form."""
-        model, bottleneck = self.model, self.model.bottleneck
+        model = self.model
+        bottleneck = self.model.bottleneck
         width = len(bottleneck.mean) if bottleneck else self.shape.dim
         count = min(len(own), SOLVED_SEQUENCES, SOLVED_VALUES // width)
-        solved, contexts = torch.from_numpy(aligned(count, width)), []
+        solved = torch.from_numpy(aligned(count, width))
+        contexts = []
         for part in passes(own.lengths[:count]):
             features, output = model.features(own.take(part))
             if bottleneck:
@@ -207,13 +238,15 @@ class Fitting:
         _set(model.to_length, *least_squares(solved, lengths[:count, None].float().log1p(), 1e-7))
         model.length_range[:] = torch.stack(lengths.aminmax())
         if not model.layout.text:  # a text is odd where its own vector cannot spell it
-            mean, kept = solved.mean(0), min(COMMON, self.shape.dim // 2, count // 8)
+            mean = solved.mean(0)
+            kept = min(COMMON, self.shape.dim // 2, count // 8)
             axes, _ = principal_axes(solved - mean, max(kept, 1), self.rng)
             _set(model.common, axes @ axes.T, mean - axes @ (axes.T @ mean))
         self.solved = solved
 
     def _decoding(self) -> Loss:
-        model, rest = self.model, self.data.take(slice(len(self.solved), None))
+        model = self.model
+        rest = self.data.take(slice(len(self.solved), None))
         later = model.encode_all(map(rest.take, passes(rest.lengths)), len(rest))
         vectors = torch.cat([self.solved, later])
         remainder = model.remainder(self.data, vectors)
@@ -231,7 +264,8 @@ class Fitting:
         rng: np.random.Generator,
         training: bool,
     ) -> Tensor:
-        target, decoder = self._target(data, rows, DECODED_STEPS, rng), self.model.decoder
+        target = self._target(data, rows, DECODED_STEPS, rng)
+        decoder = self.model.decoder
         hidden = noise.hide(target.events, self.shape.decoder_dropout, rng)
         drop = rng if training else None
         states = decoder.states(context, target, hidden, decoder.reads_numbers, drop)

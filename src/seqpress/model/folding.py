@@ -30,9 +30,12 @@ def used_rows(lookup: Lookup) -> Lookup:
 def fold(cell: nn.LSTM, tables: list[Tensor], events: int) -> Folded:
     """Projecting a table pays when its rows are looked up more than once or twice each."""
     weight, _, bias_ih, bias_hh = cell.all_weights[0]
-    widths, spare = [table.shape[1] for table in tables], -cell.hidden_size % LANES
+    widths = [table.shape[1] for table in tables]
+    spare = -cell.hidden_size % LANES
     weights = weight.split_with_sizes([*widths, weight.shape[1] - sum(widths)], 1)
-    firsts, gates, bias = {}, list[Tensor](), bias_ih + bias_hh
+    firsts = {}
+    gates = list[Tensor]()
+    bias = bias_ih + bias_hh
     rows = 0
     for i, table in enumerate(tables):
         if 2 * len(table) <= events:

@@ -16,7 +16,9 @@ from seqpress.ragged import Layout, Ragged
 
 STATES = 1024  # that are put to the test in one step
 HORIZON = 0.3  # of a typical length: how far ahead the later event may lie
-NUMBER_WEIGHT, PAIR_WEIGHT, DROPOUT = 4.0, 3.0, 0.2
+NUMBER_WEIGHT = 4.0
+PAIR_WEIGHT = 3.0
+DROPOUT = 0.2
 PAIR_AXES = 16
 SLOPES = 64  # the most pairs of a number and a category field on which its forecast depends
 
@@ -26,7 +28,8 @@ class EventHead(nn.Module):
 
     def __init__(self, layout: Layout, hidden: int, fields: list[int]) -> None:
         super().__init__()
-        self.layout, sizes = layout, layout.categories
+        self.layout = layout
+        sizes = layout.categories
         self.categories = nn.ModuleDict(
             {str(i): CategoryHead(hidden, sizes[i], None) for i in fields}
         )
@@ -45,10 +48,12 @@ class EventHead(nn.Module):
         self, states: Tensor, data: Ragged, events: np.ndarray, rng: np.random.Generator
     ) -> Tensor:
         """Summed over `events`, which are rows of `data`."""
-        values, decoded = self.layout.values, self.layout.decoded
+        values = self.layout.values
+        decoded = self.layout.decoded
         codes = send(data.codes[events], states.device).long()
         truth = send(data.numbers[events, :decoded], states.device)
-        guess, affine = self.numbers(states)[:, :decoded], pad(states, (0, 1), value=1.0)
+        guess = self.numbers(states)[:, :decoded]
+        affine = pad(states, (0, 1), value=1.0)
         for field, table in self.slopes.items():
             slopes = embedding(codes[:, int(field)], table).unflatten(1, (values, -1))
             guess = guess + pad((slopes * affine[:, None]).sum(2), (0, decoded - values))
@@ -64,10 +69,14 @@ class Forecaster(nn.Module):
 
     def __init__(self, data: Ragged, layout: Layout, hidden: int, fields: list[int]) -> None:
         super().__init__()
-        self.data, self.layout, self.hidden = data, layout, hidden
+        self.data = data
+        self.layout = layout
+        self.hidden = hidden
         small = [field for field in fields if layout.categories[field] <= EXACT]
-        self.next, self.later = EventHead(layout, hidden, small), EventHead(layout, hidden, fields)
-        self.counts, self.pair = nn.Linear(hidden, 2), nn.Linear(hidden, PAIR_AXES)
+        self.next = EventHead(layout, hidden, small)
+        self.later = EventHead(layout, hidden, fields)
+        self.counts = nn.Linear(hidden, 2)
+        self.pair = nn.Linear(hidden, PAIR_AXES)
         fresh = np.ones(len(data.codes))
         if layout.clock:
             fresh = data.numbers[:, layout.values + layout.clock.index("fresh")]
@@ -96,8 +105,10 @@ class Forecaster(nn.Module):
         self, states: Tensor, events: np.ndarray, rng: np.random.Generator, training: bool
     ) -> Tensor:
         """`events` are the rows of the data that the states have just read."""
-        data, picked = self.data, rng.permutation(len(events))[:STATES]
-        states, events = Lookup(states[:, : self.hidden], picked).gather(), events[picked]
+        data = self.data
+        picked = rng.permutation(len(events))[:STATES]
+        states = Lookup(states[:, : self.hidden], picked).gather()
+        events = events[picked]
         states = dropout(states, DROPOUT, rng if training else None)
         lasts = data.offsets[data.owners[events] + 1] - 1
         to_come = np.log1p([lasts - events, self.moments[lasts] - self.moments[events]]).T
@@ -108,7 +119,8 @@ class Forecaster(nn.Module):
                 self.pair(states), send(steps.sum(0), states.device)
             )
         going = np.flatnonzero(events < lasts)
-        states, nexts = Lookup(states, going).gather(), events[going] + 1
+        states = Lookup(states, going).gather()
+        nexts = events[going] + 1
         reach = np.minimum(lasts[going] + 1 - nexts, max(4, round(HORIZON * self.layout.length)))
         ahead = self.next.loss(states, data, nexts, rng)
         ahead = ahead + self.later.loss(states, data, nexts + rng.integers(reach), rng)

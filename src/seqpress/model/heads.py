@@ -21,8 +21,11 @@ from seqpress.model.layers import send
 from seqpress.ragged import Layout, Ragged
 
 EXACT = 512  # the largest vocabulary that trains on the full softmax
-NEGATIVES, RANK = 256, 64
-LOGITS, FEWEST = 2**20, 128  # logits held at once, unless that is fewer events
+NEGATIVES = 256
+RANK = 64
+# logits held at once, unless that is fewer events
+LOGITS = 2**20
+FEWEST = 128
 NEVER = -20.0  # the logit of what the fitted data never showed
 
 
@@ -32,7 +35,8 @@ def _suits_kernel(states: Tensor) -> bool:
 
 def _choose(states: Tensor, weight: Tensor, prior: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
     """The likeliest codes, and the log probabilities of the `given` ones, or else of those."""
-    (events, width), workers = states.shape, threads.workers(len(states) // PANEL)
+    (events, width) = states.shape
+    workers = threads.workers(len(states) // PANEL)
     head = softmax.Head(weight.numpy(force=True).ravel(), prior.numpy())
     totals, lags = np.zeros((2, events), np.float32)
     out = softmax.Choices(np.empty(events, np.int64), totals, given.contiguous().numpy(), lags)
@@ -65,7 +69,8 @@ class CategoryHead(nn.Module):
 
     def loss(self, states: Tensor, codes: Tensor, rng: np.random.Generator | None) -> Tensor:
         """Cross-entropy per event; with `rng`, a large vocabulary's is estimated from a sample."""
-        size, states = len(self.prior), self.narrow(states)
+        size = len(self.prior)
+        states = self.narrow(states)
         if rng is None or size <= EXACT:
             if _suits_kernel(states):
                 return -_choose(states, self.weight, self.prior, codes)[1]
@@ -101,7 +106,8 @@ class Heads(nn.Module):
         self.categories = nn.ModuleList(
             CategoryHead(hidden, size, rank) for size in layout.categories
         )
-        self.values, self.decoded = layout.values, layout.decoded
+        self.values = layout.values
+        self.decoded = layout.decoded
         # The numbers, then the logits of each number field being missing.
         self.weight = nn.Parameter(torch.randn(self.decoded + self.values, hidden) * 0.02)
         self.bias = nn.Parameter(torch.zeros(self.decoded + self.values))

@@ -15,8 +15,10 @@ def label_directions(features: Tensor, labels: Tensor, rng: np.random.Generator)
     labels: (rows, outputs) of one-hot classes or of one number; NaN where there is none.
     """
     known = ~labels[:, 0].isnan()
-    x, y = features[known], labels[known].double()
-    x, y = x - x.mean(0), y - y.mean(0)
+    x = features[known]
+    y = labels[known].double()
+    x = x - x.mean(0)
+    y = y - y.mean(0)
     axes, variances = principal_axes(x, COMPONENTS, rng)
     if not len(variances):
         return axes

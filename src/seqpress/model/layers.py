@@ -62,7 +62,8 @@ def device_of(module: nn.Module) -> torch.device:
 
 def least_squares(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
     """Weights (outputs, inputs) and a bias that predict y; `ridge` is a share of x's variance."""
-    x, y = x.double(), y.double()
+    x = x.double()
+    y = y.double()
     centred = x - x.mean(0)
     gram = centred.T @ centred
     gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-9)
@@ -90,7 +91,8 @@ def principal_axes(
     `beside` holds further columns, to the right of those of x.
     """
     beside = x[:, :0] if beside is None else beside
-    width, columns = x.shape[1], x.shape[1] + beside.shape[1]
+    width = x.shape[1]
+    columns = x.shape[1] + beside.shape[1]
     if count == 0 or columns == 0:
         return x.new_zeros(columns, 0), x.new_zeros(0)
     projected = normal(rng, len(x), min(count + 32, len(x), columns))

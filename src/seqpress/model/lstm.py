@@ -28,24 +28,38 @@ class RaggedLSTM(nn.Module):
     """Each layer and direction is an `nn.LSTM`, which the CPU kernel only reads weights from."""
 
     def __init__(
-        self, inputs: int, hidden: int, layers: int = 1, bidirectional: bool = False,
+        self,
+        inputs: int,
+        hidden: int,
+        layers: int = 1,
+        bidirectional: bool = False,
         dropout: float = 0.0,
-    ) -> None:  # fmt: skip
+    ) -> None:
         super().__init__()
-        self.hidden, self.directions, self.dropout = hidden, 1 + bidirectional, dropout
+        self.hidden = hidden
+        self.directions = 1 + bidirectional
+        self.dropout = dropout
         widths = [inputs] + [hidden * self.directions] * (layers - 1)
         self.cells = nn.ModuleList(
             nn.LSTM(width, hidden) for width in widths for _ in range(self.directions)
         )
 
     def forward(
-        self, inputs: Inputs, offsets: np.ndarray, *, segments: int = 0, states: bool = False,
-        initial: Tensor | None = None, rng: np.random.Generator | None = None,
-    ) -> Output:  # fmt: skip
+        self,
+        inputs: Inputs,
+        offsets: np.ndarray,
+        *,
+        segments: int = 0,
+        states: bool = False,
+        initial: Tensor | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Output:
         """`initial` is (sequences, layers, 2, hidden). Dropout applies where `rng` is given."""
         cells: Sequence[nn.LSTM] = list(self.cells)  # type: ignore[arg-type]
         backend = lstm_kernel if cells[0].weight_hh_l0.device.type == "cpu" else lstm_torch
-        layers, pooled, outputs = len(cells) // self.directions, [], inputs.dense
+        layers = len(cells) // self.directions
+        pooled = []
+        outputs = inputs.dense
         for layer in range(layers):
             if layer:
                 inputs = Inputs([], dropout(outputs, self.dropout, rng))

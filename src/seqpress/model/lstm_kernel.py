@@ -21,11 +21,17 @@ from seqpress.ragged import offsets_of
 
 
 def run(
-    cell: nn.LSTM, inputs: Inputs, offsets: np.ndarray, initial: Tensor | None, segments: int,
-    reverse: bool, states: bool,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+    cell: nn.LSTM,
+    inputs: Inputs,
+    offsets: np.ndarray,
+    initial: Tensor | None,
+    segments: int,
+    reverse: bool,
+    states: bool,
+) -> tuple[Tensor, Tensor]:
     """Return the states (events, hidden), if asked for, and (sequences, slots, hidden)."""
-    hidden, events = cell.hidden_size, int(offsets[-1])
+    hidden = cell.hidden_size
+    events = int(offsets[-1])
     spare = -hidden % LANES  # padded units have no weights, so their states stay zero
     given = inputs.lookups if inputs.stepwise else [used_rows(lookup) for lookup in inputs.lookups]
     calls = inputs.stepwise or Stepwise(events)
@@ -37,9 +43,14 @@ def run(
     x = joined([*(x.gather() for i, x in enumerate(given) if i not in firsts), inputs.dense], 1)
 
     job = lstm.Job(
-        offsets, *_share_out(np.diff(offsets)), lookups, hidden + spare, x.shape[1],
-        lstm.SEGMENTS + segments, reverse,
-    )  # fmt: skip
+        offsets,
+        *_share_out(np.diff(offsets)),
+        lookups,
+        hidden + spare,
+        x.shape[1],
+        lstm.SEGMENTS + segments,
+        reverse,
+    )
     start = x.new_empty(0) if initial is None else initial
     start = pad(start, (0, spare)) if spare and initial is not None else start
     tensors = cell.all_weights[0][1], incoming, table, x, start
@@ -68,10 +79,17 @@ def _scratch(job: lstm.Job) -> np.ndarray:
 
 
 def _forward(
-    job: lstm.Job, keep_states: bool, training: bool, recurrent: Tensor, incoming: Tensor,
-    table: Tensor, dense: Tensor, initial: Tensor,
-) -> tuple[Tensor, Tensor, lstm.Tape]:  # fmt: skip
-    count, workers = len(job.offsets) - 1, len(job.shares) - 1
+    job: lstm.Job,
+    keep_states: bool,
+    training: bool,
+    recurrent: Tensor,
+    incoming: Tensor,
+    table: Tensor,
+    dense: Tensor,
+    initial: Tensor,
+) -> tuple[Tensor, Tensor, lstm.Tape]:
+    count = len(job.offsets) - 1
+    workers = len(job.shares) - 1
     states = aligned(len(dense) * keep_states, job.hidden)
     pooled = aligned(count, job.slots, job.hidden)
     if len(job.order) < count:
@@ -96,7 +114,8 @@ class _Layer(torch.autograd.Function):
         context: Any, job: lstm.Job, keep_states: bool, *tensors: Tensor
     ) -> tuple[Tensor, Tensor]:
         states, pooled, context.tape = _forward(job, keep_states, True, *tensors)
-        context.job, context.shapes = job, [x.shape for x in (*tensors[2:], pooled)]
+        context.job = job
+        context.shapes = [x.shape for x in (*tensors[2:], pooled)]
         context.save_for_backward(*tensors[:2])
         context.set_materialize_grads(False)
         return states, pooled
@@ -104,10 +123,12 @@ class _Layer(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, d_states: Tensor | None, d_pooled: Tensor | None) -> tuple[Any, ...]:
-        job, (recurrent, incoming) = context.job, map(_array, context.saved_tensors)
+        job = context.job
+        (recurrent, incoming) = map(_array, context.saved_tensors)
         tape = context.__dict__.pop("tape")  # the pass overwrites it, so it can run only once
         table, dense, initial, pooled = context.shapes
-        workers, wants_dense = len(job.shares) - 1, context.needs_input_grad[5]
+        workers = len(job.shares) - 1
+        wants_dense = context.needs_input_grad[5]
         like = context.saved_tensors[0]
         d_recurrent = like.new_empty(recurrent.shape)
         d_incoming = like.new_empty(incoming.shape)

@@ -57,12 +57,18 @@ def _run_packed(
 
 
 def run(
-    cell: nn.LSTM, inputs: Inputs, offsets: np.ndarray, initial: Tensor | None, segments: int,
-    reverse: bool, states: bool,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
+    cell: nn.LSTM,
+    inputs: Inputs,
+    offsets: np.ndarray,
+    initial: Tensor | None,
+    segments: int,
+    reverse: bool,
+    states: bool,
+) -> tuple[Tensor, Tensor]:
     """Return the states (events, hidden), if asked for, and (sequences, slots, hidden)."""
     x = torch.cat([*(lookup.gather() for lookup in inputs.lookups), inputs.dense], 1)
-    lengths, hidden = np.diff(offsets), cell.hidden_size
+    lengths = np.diff(offsets)
+    hidden = cell.hidden_size
     count = len(lengths)
     if len(x) == 0:
         return x.new_zeros(0, hidden), x.new_zeros(count, 4 + segments, hidden)

@@ -12,9 +12,13 @@ from seqpress.model.features import Block, Sparse
 from seqpress.ragged import Layout, Ragged
 
 # Columns for each kind of block, shared among the fields.
-SHARES, TRANSITIONS, BY_CATEGORY = 2048, 4096, 3072
+SHARES = 2048
+TRANSITIONS = 4096
+BY_CATEGORY = 3072
 FEW = 128  # the most categories of a field that has statistics per category
-HALF_LIVES, PHASES = (2, 8), 6  # recent means fade over so many events, and over a sixth of all
+# recent means fade over so many events, and over a sixth of all
+HALF_LIVES = (2, 8)
+PHASES = 6
 DICE = 0.1  # the weight of a field that looks like dice throws
 OLDEST = 4.0  # the scaled recency of an empty history
 
@@ -39,7 +43,8 @@ def _rows(values: np.ndarray) -> Tensor:
 
 class Profile:
     def __init__(self, layout: Layout, grouping_fields: int = 0) -> None:
-        self.layout, sizes = layout, layout.categories
+        self.layout = layout
+        sizes = layout.categories
         self.shares = _allot(sizes, SHARES)
         self.transitions = _allot([size * size for size in sizes], TRANSITIONS)
         wants = [size - 2 if size - 2 <= FEW and layout.values else 0 for size in sizes]
@@ -65,17 +70,20 @@ class Profile:
 
     def __call__(self, batch: Ragged) -> tuple[list[Block], dict[str, np.ndarray]]:
         """The blocks, and the candidates for summary columns, most useful first."""
-        layout, single = self.layout, np.zeros(len(batch.codes), np.int32)
+        layout = self.layout
+        single = np.zeros(len(batch.codes), np.int32)
         stats = describe(batch.numbers, single, 1, batch.offsets)[:, :, 0]
         lengths = batch.lengths.astype(np.float32)
         summary = self._summary(stats, lengths)
         stats[:, PRESENT] /= np.maximum(lengths, 1)[:, None]
-        overall, brief = _rows(stats), _rows(np.array(list(summary.values())).T)
+        overall = _rows(stats)
+        brief = _rows(np.array(list(summary.values())).T)
         blocks = [Block(overall, 0.5), Block(brief, 1.0)]
         if layout.series:
             blocks = [Block(torch.cat([overall, brief], 1), 0.3)]
 
-        values, lately = np.ascontiguousarray(batch.numbers[:, : layout.values]), []
+        values = np.ascontiguousarray(batch.numbers[:, : layout.values])
+        lately = []
         fades = 0.5 ** (PHASES / np.maximum(batch.lengths, 1))
         for field, groups in enumerate(self.groups):
             weight = (1.0 if field in self.telling else DICE) / len(self.telling) ** 0.5
@@ -86,7 +94,8 @@ class Profile:
             blocks.append(Block(transitions, 0.8 * weight, evenness=0.5))
             if groups:
                 grouped = values, codes, groups, batch.offsets
-                within, recent = describe(*grouped), pooling.recent_means(*grouped, fades)[:, None]
+                within = describe(*grouped)
+                recent = pooling.recent_means(*grouped, fades)[:, None]
                 blocks.append(Block(_rows(within[:, :PRESENT]), weight))
                 # A value far from the usual matters on either side, which no linear map can say.
                 unusual = np.abs(recent), np.abs(within[:, [MEAN, LAST]])
@@ -96,7 +105,8 @@ class Profile:
         return blocks, summary
 
     def _recent(self, batch: Ragged, single: np.ndarray, fades: np.ndarray) -> np.ndarray:
-        layout, rates = self.layout, [np.full_like(fades, 0.5 ** (1 / x)) for x in HALF_LIVES]
+        layout = self.layout
+        rates = [np.full_like(fades, 0.5 ** (1 / x)) for x in HALF_LIVES]
         grouped = np.ascontiguousarray(batch.numbers[:, : layout.decoded]), single, 1, batch.offsets
         recent = np.concatenate([pooling.recent_means(*grouped, x) for x in (*rates, fades)], 1)
         if "age" not in layout.clock:
@@ -121,7 +131,8 @@ class Profile:
         if "age" in clock:
             summary["tenure"] = clock["age"][:, FIRST]
         if "time" in clock:
-            summary["end"], summary["start"] = clock["time"][:, LAST], clock["time"][:, FIRST]
+            summary["end"] = clock["time"][:, LAST]
+            summary["start"] = clock["time"][:, FIRST]
         for name, stat in (("mean", MEAN), ("last", LAST), ("spread", SPREAD)):
             summary |= {f"{{{i}}}_{name}": stats[:, stat, i] for i in range(self.layout.values)}
         return summary

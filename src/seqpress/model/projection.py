@@ -14,7 +14,8 @@ from seqpress.model import threads
 class Projection:
     def __init__(self, mean: Tensor, limit: Tensor, weights: Tensor) -> None:
         """weights: (columns, outputs). NaN in a row counts as the mean."""
-        self.outputs, self.padded = weights.shape[1], weights.shape[1] + -weights.shape[1] % PANEL
+        self.outputs = weights.shape[1]
+        self.padded = weights.shape[1] + -weights.shape[1] % PANEL
         panels = pad(weights.detach(), (0, self.padded - self.outputs)).unflatten(1, (-1, PANEL))
         packed = aligned(panels.numel())
         packed.reshape(-1, len(weights), PANEL)[:] = panels.transpose(0, 1).numpy()
@@ -23,7 +24,8 @@ class Projection:
     def start(self, rows: int, bias: np.ndarray | float = 0.0) -> np.ndarray:
         """An array to `add` to, which may have spare columns."""
         out = aligned(rows, self.padded)
-        out[:, : self.outputs], out[:, self.outputs :] = bias, 0
+        out[:, : self.outputs] = bias
+        out[:, self.outputs :] = 0
         return out
 
     def add(self, x: Tensor, out: np.ndarray) -> np.ndarray:

@@ -22,8 +22,11 @@ class Reader:
         self, like: list[Tensor | Sparse], mean: Tensor, limit: Tensor, weights: Tensor
     ) -> None:
         widths = np.array([part.shape[1] for part in like])
-        starts, sparse = offsets_of(widths), np.array([isinstance(x, Sparse) for x in like])
-        self.mean, self.limit, self.weights = mean.numpy(), limit.numpy(), weights
+        starts = offsets_of(widths)
+        sparse = np.array([isinstance(x, Sparse) for x in like])
+        self.mean = mean.numpy()
+        self.limit = limit.numpy()
+        self.weights = weights
         self.sparse = [(i, slice(*starts[i : i + 2])) for i in np.flatnonzero(sparse)]
 
         def projection(parts: np.ndarray) -> Projection:
@@ -49,7 +52,8 @@ class Reader:
 
     def _from_zeros(self, part: Sparse, own: slice) -> Tensor:
         """How far each row's vector lies from that of a row of zeros."""
-        mean, limit = self.mean[own][part.columns], self.limit[own][part.columns]
+        mean = self.mean[own][part.columns]
+        limit = self.limit[own][part.columns]
         change = (part.values - mean).clip(-limit, limit) - (-mean).clip(-limit, limit)
         columns, starts, change = map(torch.from_numpy, (part.columns, part.offsets[:-1], change))
         return embedding_bag(

@@ -28,7 +28,8 @@ def screen(sample: Ragged, profile: Profile, rng: np.random.Generator) -> Screen
         excess *= np.sqrt(sample.lengths)  # a short history's shares are the less certain
         return bool(abs(excess.mean()) * len(excess) ** 0.5 > CERTAIN * excess.std())
 
-    events, sizes = np.arange(len(sample.codes)), profile.layout.categories
+    events = np.arange(len(sample.codes))
+    sizes = profile.layout.categories
     across = rng.permutation(events)
     within = np.argsort(sample.owners + rng.random(len(events)))
     ordered = [field for field in range(len(sizes)) if differs(within, field, 2)]

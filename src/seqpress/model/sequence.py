@@ -20,9 +20,13 @@ from seqpress.model.layers import Affine, device_of, send
 from seqpress.model.profile import Profile
 from seqpress.ragged import Layout, Ragged, chunks, offsets_of
 
-EVENT_STATES, SERIES_STATES = 1.3, 0.3  # the pooled states' weight among the blocks
+# the pooled states' weight among the blocks
+EVENT_STATES = 1.3
+SERIES_STATES = 0.3
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
-CHUNK_EVENTS, CHUNK_SEQUENCES, CHUNK_SERIES = 2**18, 2048, 384
+CHUNK_EVENTS = 2**18
+CHUNK_SEQUENCES = 2048
+CHUNK_SERIES = 384
 
 
 def passes(lengths: np.ndarray, series: bool = False) -> list[slice]:
@@ -40,7 +44,8 @@ class SequenceModel(nn.Module):
 
     def __init__(self, layout: Layout, shape: Architecture) -> None:
         super().__init__()
-        self.layout, self.shape = layout, shape
+        self.layout = layout
+        self.shape = shape
         self.bank = FilterBank(layout, shape.filters) if layout.series and shape.filters else None
         self.encoder = Encoder(layout, shape, self.bank.count if self.bank else 0)
         self.decoder = Decoder(layout, shape)
@@ -120,7 +125,8 @@ class SequenceModel(nn.Module):
 
     def encode_all(self, batches: Iterable[Ragged], count: int) -> Tensor:
         # One array from the start: small results left between large temporaries fragment the heap.
-        vectors, start = torch.from_numpy(aligned(count, self.shape.dim)), 0
+        vectors = torch.from_numpy(aligned(count, self.shape.dim))
+        start = 0
         for batch in batches:
             vectors[start : start + len(batch)] = self.encode(batch)
             start += len(batch)
@@ -162,7 +168,8 @@ class SequenceModel(nn.Module):
 
     def _told(self, batch: Ragged, vectors: Tensor) -> tuple[Ragged, Tensor, Tensor]:
         """The events to decode from these vectors, the decoder's states, and each field's loss."""
-        decoder, unread = self.decoder, self.shape.decoder_dropout == 1
+        decoder = self.decoder
+        unread = self.shape.decoder_dropout == 1
         target = decoder.whole(self.remainder(batch, vectors))
         states = decoder.states(self.context(vectors), target, unread, decoder.reads_numbers)
         return target.events, states, decoder.heads.loss(states, target.events, None).cpu()
@@ -182,7 +189,8 @@ class SequenceModel(nn.Module):
     @torch.no_grad()
     def surprises(self, batch: Ragged) -> tuple[Ragged, np.ndarray]:
         """What `strangeness` expected, and by how much each loss exceeds its field's usual one."""
-        vectors, heads = self.common(self.encode(batch)), self.decoder.heads
+        vectors = self.common(self.encode(batch))
+        heads = self.decoder.heads
         events, states, losses = self._told(batch, vectors)
         codes, _, numbers = heads.predict(states)
         numbers[:, : self.layout.values] += self._outline(vectors, batch.lengths)

@@ -21,7 +21,8 @@ from seqpress.model.training import Loss
 from seqpress.ragged import Layout, Ragged
 
 TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
-MEAN_WEIGHT, TOPIC_WEIGHT = 1.5, 1.8
+MEAN_WEIGHT = 1.5
+TOPIC_WEIGHT = 1.8
 REWORDED = 0.15
 
 
@@ -86,7 +87,10 @@ class TextModel(SequenceModel):
 
 
 class TextFitting(Fitting):
-    ENCODER_SHARE, CROPPED, RETOLD_STEPS, BREADTH = 0.35, 3, DECODED_STEPS, 0.0
+    ENCODER_SHARE = 0.35
+    CROPPED = 3
+    RETOLD_STEPS = DECODED_STEPS
+    BREADTH = 0.0
     VALIDATED_CODES = sys.maxsize
     model: TextModel
 

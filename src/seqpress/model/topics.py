@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-TOPICS, ROUNDS = 1024, 6
+TOPICS = 1024
+ROUNDS = 6
 NEAR = 0.2  # the cosine below which a text has nothing to do with a topic
 
 

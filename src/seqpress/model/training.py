@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from seqpress.errors import SeqpressError
 
 WARM_UP = 10  # steps
-STAND_INS, VALIDATION_BATCH = 512, 256
+STAND_INS = 512
+VALIDATION_BATCH = 256
 
 State = dict[str, Any]
 # The loss of some examples. The generator draws their noise; the flag is true while training.
@@ -44,7 +45,8 @@ class Plan:
 
     def split(self, share: float, examples: int) -> tuple[Self, Self]:
         """Two plans that together keep to this one's budget; the first has `share` of it."""
-        steps, seconds = self.total_steps(examples), self.seconds
+        steps = self.total_steps(examples)
+        seconds = self.seconds
         first = None if steps is None else math.ceil(steps * share)
         second = None if steps is None else steps - math.ceil(steps * share)
         return (
@@ -109,12 +111,16 @@ class Trainer:
     def __init__(
         self, module: nn.Module, examples: int, plan: Plan, rng: np.random.Generator
     ) -> None:
-        self.examples, self.plan, self.rng = examples, plan, rng
+        self.examples = examples
+        self.plan = plan
+        self.rng = rng
         self.parameters = [
             parameter for parameter in module.parameters() if parameter.requires_grad
         ]
-        self.optimizer, self.total = _optimizer(self.parameters, plan), plan.total_steps(examples)
-        self.progress, self.order = Progress(done=float(self.total == 0)), rng.permutation(examples)
+        self.optimizer = _optimizer(self.parameters, plan)
+        self.total = plan.total_steps(examples)
+        self.progress = Progress(done=float(self.total == 0))
+        self.order = rng.permutation(examples)
         self.best_weights: list[Tensor] = []
 
     def state(self) -> State:
@@ -133,7 +139,8 @@ class Trainer:
         }
 
     def resume(self, state: State) -> None:
-        self.progress, self.order = Progress(**state["progress"]), state["order"]
+        self.progress = Progress(**state["progress"])
+        self.order = state["order"]
         self.rng.bit_generator.state = state["generator"]
         self.best_weights = [torch.tensor(x) for x in state["best_weights"]]
         self._assign(map(torch.tensor, state["weights"]))
@@ -151,13 +158,15 @@ class Trainer:
         progress = self.progress
         progress.stale += 1
         if score < progress.best:
-            progress.best, progress.stale = score, 0
+            progress.best = score
+            progress.stale = 0
             self.best_weights = [parameter.detach().clone() for parameter in self.parameters]
         progress.over = progress.done >= 1 or progress.cooling or stopping
         progress.cooling = progress.stale == self.plan.patience
 
     def _step(self, loss: Callable[[np.ndarray], Tensor]) -> Tensor:
-        plan, progress = self.plan, self.progress
+        plan = self.plan
+        progress = self.progress
         rate = plan.learning_rate * min(
             (progress.step + 1) / WARM_UP, 1, 2 * (1 - progress.done) + 0.02
         )
@@ -166,7 +175,8 @@ class Trainer:
         self.optimizer.param_groups[0]["lr"] = rate
 
         batches = math.ceil(self.examples / plan.batch_size)
-        index, (size, larger) = progress.step % batches, divmod(self.examples, batches)
+        index = progress.step % batches
+        (size, larger) = divmod(self.examples, batches)
         value = loss(self.order[index * size + min(index, larger) :][: size + (index < larger)])
         value.backward()
         if plan.clip_norm is not None:
@@ -180,9 +190,12 @@ class Trainer:
 
     @torch.enable_grad()
     def run(
-        self, stage: str, loss: Callable[[np.ndarray], Tensor],
-        validation_loss: Callable[[], Tensor], observer: Observer,
-    ) -> None:  # fmt: skip
+        self,
+        stage: str,
+        loss: Callable[[np.ndarray], Tensor],
+        validation_loss: Callable[[], Tensor],
+        observer: Observer,
+    ) -> None:
         recent: list[Tensor] = []  # read only at validation, so that a GPU need not wait each step
 
         @torch.no_grad()
@@ -198,7 +211,9 @@ class Trainer:
             self.resume(state)
         else:
             validate()
-        progress, seconds, started = self.progress, self.plan.seconds, None
+        progress = self.progress
+        seconds = self.plan.seconds
+        started = None
         while not progress.over:
             recent.append(self._step(loss))
             # The clock starts after the first step, which may compile kernels.
@@ -217,9 +232,15 @@ class Trainer:
 
 
 def train_on_split(
-    stage: str, module: nn.Module, loss: Loss, split: int, examples: int, plan: Plan,
-    rng: np.random.Generator, observer: Observer,
-) -> None:  # fmt: skip
+    stage: str,
+    module: nn.Module,
+    loss: Loss,
+    split: int,
+    examples: int,
+    plan: Plan,
+    rng: np.random.Generator,
+    observer: Observer,
+) -> None:
     """Train on the examples before `split`. If none come after it, the first ones validate."""
     held_out = np.arange(split, examples) if split < examples else np.arange(min(split, STAND_INS))
     parts = np.array_split(held_out, math.ceil(len(held_out) / VALIDATION_BATCH))

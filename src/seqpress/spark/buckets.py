@@ -15,7 +15,9 @@ import seqpress
 from seqpress.errors import SeqpressError, listing
 from seqpress.spark.columns import column
 
-BUCKET_EVENTS, BUCKET_ENTITIES = 1_000_000, 25_000  # that a task holds at once, on average
+# that a task holds at once, on average
+BUCKET_EVENTS = 1_000_000
+BUCKET_ENTITIES = 25_000
 BUCKET = "_seqpress_bucket"
 
 

@@ -55,10 +55,16 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
 
     @keyword_only
     def __init__(
-        self, *, idCol: str | None = None, timeCol: str | list[str] | None = None,
-        labelCol: str | None = None, asOf: str | None = None, outputCol: str = "features",
-        outputType: str = "vector", settings: dict[str, Any] | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        *,
+        idCol: str | None = None,
+        timeCol: str | list[str] | None = None,
+        labelCol: str | None = None,
+        asOf: str | None = None,
+        outputCol: str = "features",
+        outputType: str = "vector",
+        settings: dict[str, Any] | None = None,
+    ) -> None:
         super().__init__()
         self._setDefault(idCol=None, timeCol=None, labelCol=None, settings={})
         self._set(**{name: x for name, x in self._input_kwargs.items() if x is not None})
@@ -77,7 +83,8 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
             raise SeqpressError("Spark keeps no row order, so both idCol and timeCol are needed.")
         model = seqpress.SequenceAutoencoder(id, time, label=label, **settings)
         model._check()
-        roles, lookback = model._roles(), model.lookback
+        roles = model._roles()
+        lookback = model.lookback
         selector = Selector(roles, Dialect(), silent, carries_label=bool(model.label_weight))
         dataset = aligned(dataset, roles.named)
         roles.check(dataset.columns)
@@ -161,8 +168,10 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         as_of, output, form = map(self.getOrDefault, ("asOf", "outputCol", "outputType"))
         if form not in ("vector", "array"):
             raise SeqpressError(f'outputType must be "vector" or "array"; got {form!r}.')
-        model, shipped = load_bytes(self.content, device="cpu"), Shipped(dataset, self.content)
-        roles, dim = model.schema_.roles, model.dim
+        model = load_bytes(self.content, device="cpu")
+        shipped = Shipped(dataset, self.content)
+        roles = model.schema_.roles
+        dim = model.dim
         used = [*roles.keys, *model.schema_.fields.order]
         dataset = aligned(dataset, [*used, *filter(None, [roles.label])])
         zone = model.schema_.clock.reading.zone
