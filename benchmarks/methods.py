@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from seqpress import SequenceAutoencoder, aggregates
 from seqpress.analysis.curves import CURVES, make_curves
-from seqpress.model import sequence
+from seqpress.nn import sequence
 
 DIM = 256
 COMMON_TRANSITIONS = 400

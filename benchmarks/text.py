@@ -16,8 +16,8 @@ from probe import DataSet
 from sentence_transformers import SentenceTransformer
 
 from seqpress import TextAutoencoder
-from seqpress.data.aggregates import text_topics
-from seqpress.model.lstm import Output
+from seqpress.nn.lstm import Output
+from seqpress.preprocessing.aggregates import text_topics
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGES = {"banking77": "en", "clinc150": "en", "waimai_zh": "zh"}

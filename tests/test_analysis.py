@@ -12,8 +12,8 @@ import seqpress
 from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, anomalies, evaluate, similar
 from seqpress.analysis.maps import traits_of
 from seqpress.analysis.probes import assign_folds
-from seqpress.data.aggregates import Aggregates
-from seqpress.data.labels import Labels
+from seqpress.inputs.labels import Labels
+from seqpress.preprocessing.aggregates import Aggregates
 
 RNG = np.random.default_rng(0)
 TOPICS = RNG.integers(3, size=120)

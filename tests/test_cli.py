@@ -147,7 +147,7 @@ def test_the_demo(run, tmp_path):
 def test_kernels_compile_where_nothing_can_be_written(tmp_path):
     """Numba's locator for notebook cells finds no place for any file."""
     script = (
-        "import polars, seqpress.data.cells as x; print(x.stable_hash(polars.Series([1]))[0] < 1)"
+        "import polars, seqpress.io.cells as x; print(x.stable_hash(polars.Series([1]))[0] < 1)"
     )
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     done = subprocess.run(

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from seqpress.model.architecture import Architecture
-from seqpress.model.decoder import Decoder
-from seqpress.model.heads import CategoryHead
+from seqpress.nn.architecture import Architecture
+from seqpress.nn.decoder import Decoder
+from seqpress.nn.heads import CategoryHead
 from seqpress.ragged import Layout
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from samples import assert_same, make_events, make_series, quick
 
 from seqpress import DenseAutoencoder, SeqpressError, anomalies, evaluate, load
-from seqpress.data.numbers import as_numbers
-from seqpress.data.table import Dialect, Table
+from seqpress.io.numbers import as_numbers
+from seqpress.io.table import Dialect, Table
 
 AT = pl.col("at")
 AMOUNT = pl.col("amount")
@@ -311,7 +311,7 @@ def test_tokens_in_a_cell():
 @settings(seeded, max_examples=150)
 @given(st.lists(st.text('0123456789 :[],."-ea', max_size=12), min_size=1, max_size=3))
 def test_any_cells_give_sequences_or_a_message(cells):
-    from seqpress.data.packed import unpack
+    from seqpress.inputs.packed import unpack
 
     try:
         table = unpack(Table(pl.LazyFrame({"s": cells})), ["s"]).frame.collect()
@@ -330,7 +330,7 @@ def test_limits(tmp_path, monkeypatch):
         quick(wide=True).fit(tmp_path / "wide.csv")
     with pytest.raises(SeqpressError, match="2,001 fields, and the limit is 2,000"):
         quick("column_0").fit(pl.DataFrame(np.zeros((2, 2002))))
-    monkeypatch.setattr("seqpress.data.delimited.LINE_LIMIT", 1000)
+    monkeypatch.setattr("seqpress.io.delimited.LINE_LIMIT", 1000)
     with pytest.raises(SeqpressError, match="line 1 is over the limit"):
         quick(wide=True).fit(tmp_path / "wide.csv")
 

@@ -41,8 +41,8 @@ def test_a_text_files_ids_are_integers_only_if_they_round_trip(events, ids, expe
 )
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_typed_id_keeps_its_type(model, events, dtype, lazy, monkeypatch):
-    monkeypatch.setattr("seqpress.data.partitions.LARGE", 50)
-    monkeypatch.setattr("seqpress.data.partitions.EVENTS", 200)
+    monkeypatch.setattr("seqpress.inputs.partitions.LARGE", 50)
+    monkeypatch.setattr("seqpress.inputs.partitions.EVENTS", 200)
     typed = events.with_columns(USER.cast(pl.String).cast(dtype))
     vectors = quick("user", "at").fit_transform(typed.lazy() if lazy else typed)
     assert vectors["user"].dtype == dtype

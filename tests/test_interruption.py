@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 from samples import assert_same, make_series, quick
 
-from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, load, storage
+from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, load
+from seqpress.persistence import model_file
 
 TEXTS = [f"{a} {b} {c}" for a in "abcd" for b in "efgh" for c in "ijk"]
 TRAINING = {"max_steps": 24, "validate_every": 4, "checkpoint_seconds": 0, "verbose": False}
@@ -29,7 +30,7 @@ def test_every_checkpoint_is_a_model_and_resumes_to_the_same_result(
     make, data, tmp_path, monkeypatch
 ):
     path = tmp_path / "checkpoint"
-    write = storage.write
+    write = model_file.write
     copies = []
 
     def keep_a_copy(*arguments):
@@ -37,7 +38,7 @@ def test_every_checkpoint_is_a_model_and_resumes_to_the_same_result(
         copies.append(shutil.copy(path, tmp_path / str(len(copies))))
 
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "write", keep_a_copy)
+        patch.setattr(model_file, "write", keep_a_copy)
         expected = make(checkpoint=path).fit(data)
     np.testing.assert_array_equal(make().fit_transform(data), expected.transform(data))
     assert len(copies) >= 6
@@ -53,7 +54,7 @@ def test_every_checkpoint_is_a_model_and_resumes_to_the_same_result(
 
 def test_ctrl_c_leaves_a_fitted_estimator(monkeypatch):
     monkeypatch.setattr(
-        "seqpress.estimators.reporting.Reporter.advanced",
+        "seqpress.training.progress.ProgressCallback.advanced",
         lambda _, done: done > 0.3 and signal.raise_signal(signal.SIGINT),
     )
     model = quick(max_steps=100)

@@ -6,10 +6,10 @@ import torch
 from numba import config
 
 from seqpress.kernels.runtime import aligned
-from seqpress.kernels.sharing import share_out
-from seqpress.model import lstm_kernel, lstm_torch
-from seqpress.model.layers import Inputs, Lookup
-from seqpress.model.lstm import LAST, MEAN, RaggedLSTM
+from seqpress.kernels.sharing import assign_workers
+from seqpress.nn import lstm_kernel, lstm_torch
+from seqpress.nn.layers import Inputs, Lookup
+from seqpress.nn.lstm import LAST, MEAN, RaggedLSTM
 from seqpress.ragged import offsets_of
 
 MANY = np.random.default_rng(0).integers(0, 30, 131).tolist()
@@ -78,7 +78,7 @@ def test_outputs_and_gradients_match_nn_lstm(
 
 @pytest.mark.parametrize("lengths", [MANY, [400, 1, 1, 1, 2, 1]], ids=len)
 def test_many_workers_give_the_same(lengths, monkeypatch):
-    monkeypatch.setattr("seqpress.model.threads.workers", lambda sequences: min(5, sequences))
+    monkeypatch.setattr("seqpress.kernels.threads.workers", lambda sequences: min(5, sequences))
     test_outputs_and_gradients_match_nn_lstm(lstm_kernel, 40, 3, [4], lengths, 2, False, True, True)
 
 
@@ -105,7 +105,7 @@ def test_a_bidirectional_stack_matches_nn_lstm():
 @pytest.mark.parametrize("workers", [1, 2, 7])
 def test_workers_get_like_shares_with_the_longest_first(workers):
     lengths = np.random.default_rng(0).lognormal(3, 0.8, 1000).astype(int) + 1
-    order, shares = share_out(lengths, np.argsort(-lengths), workers, 96)
+    order, shares = assign_workers(lengths, np.argsort(-lengths), workers, 96)
     assert sorted(order) == list(range(1000))
     for own in np.split(lengths[order], shares[1:-1]):
         assert (np.diff(own) <= 0).all()

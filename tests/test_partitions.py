@@ -9,7 +9,7 @@ import pytest
 from samples import assert_same, quick
 
 from seqpress import SeqpressError
-from seqpress.data import partitions, sampling
+from seqpress.inputs import partitions, sampling
 
 MOMENTS = pl.DataFrame(
     {"user": [39, 3, 3, 99, 20], "as_of": [dt.date(2024, 2, x) for x in (1, 9, 2, 3, 4)]}

@@ -7,8 +7,11 @@ import polars as pl
 import pytest
 import torch
 
-from seqpress.data.cells import stable_hash
-from seqpress.data.scaling import Scaler
+from seqpress.embedding.features import Sparse
+from seqpress.embedding.filters import STRONGEST, WIDTH, FilterBank
+from seqpress.embedding.projection import Projection
+from seqpress.io.cells import stable_hash
+from seqpress.kernels import threads
 from seqpress.kernels.filters import GROUP, HELD, SHARPNESS, SLOTS
 from seqpress.kernels.interpolation import fill_gaps, resample
 from seqpress.kernels.pooling import (
@@ -19,11 +22,8 @@ from seqpress.kernels.pooling import (
     share_columns,
 )
 from seqpress.kernels.ties import order_ties
-from seqpress.kernels.turning import transposed
-from seqpress.model import threads
-from seqpress.model.features import Sparse
-from seqpress.model.filters import STRONGEST, WIDTH, FilterBank
-from seqpress.model.projection import Projection
+from seqpress.kernels.transpose import transpose_matrix
+from seqpress.preprocessing.scaling import Scaler
 from seqpress.ragged import Layout, Ragged, offsets_of
 
 OFFSETS = offsets_of(np.array([0, 1, 2, 7, 0, 101, 60]))
@@ -170,7 +170,7 @@ def test_each_group_is_mapped_through_its_own_knots(distinct):
 def test_transposing(shape):
     source = np.arange(np.prod(shape), dtype=np.float32)
     target = np.empty(shape[::-1], np.float32)
-    threads.run(transposed, threads.workers(2), source.reshape(shape), target)
+    threads.run(transpose_matrix, threads.workers(2), source.reshape(shape), target)
     np.testing.assert_array_equal(target, source.reshape(shape).T)
 
 

@@ -17,7 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import quick
 
-from seqpress import SeqpressError, load, scratch, storage, write_vectors
+from seqpress import SeqpressError, load, scratch, write_vectors
+from seqpress.persistence import model_file
 
 
 def test_a_loaded_model_has_its_parameters_and_history(model, tmp_path):
@@ -38,7 +39,7 @@ def test_a_loaded_model_has_its_parameters_and_history(model, tmp_path):
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
         (lambda data: data.replace(b"milk", b"silk"), "damaged"),
         (
-            lambda data: data.replace(b'format\\": %d' % storage.FORMAT, b'format\\": 9'),
+            lambda data: data.replace(b'format\\": %d' % model_file.FORMAT, b'format\\": 9'),
             "format 9.*Upgrade",
         ),
     ],
@@ -157,14 +158,14 @@ def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value
     """Even with a right checksum: no traceback, and no allocation of the size that it claims."""
     path = tmp_path_factory.getbasetemp() / "forged"
     model.save(path)
-    content = storage.read(path)
+    content = model_file.read(path)
     *parents, last = data.draw(
         st.sampled_from(
             leaves(content["state"], ("state",)) + leaves(content["weights"], ("weights",))[::5]
         )
     )
     functools.reduce(operator.getitem, parents, content)[last] = value
-    storage.write(path, content)
+    model_file.write(path, content)
     try:
         assert len(load(path).get_feature_names_out()) == 32
     except SeqpressError as error:
@@ -173,8 +174,8 @@ def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value
 
 def test_a_vocabulary_may_be_larger_than_a_safetensors_header(tmp_path):
     content = {"vocabulary": ["x" * 1000] * 101_000, "weights": np.ones(3)}
-    storage.write(tmp_path / "m", content)
-    assert storage.read(tmp_path / "m")["vocabulary"] == content["vocabulary"]
+    model_file.write(tmp_path / "m", content)
+    assert model_file.read(tmp_path / "m")["vocabulary"] == content["vocabulary"]
 
 
 def test_a_file_holds_the_fitted_parameters(events, tmp_path):
@@ -189,8 +190,8 @@ def test_a_file_holds_the_fitted_parameters(events, tmp_path):
 
 
 def test_an_earlier_formats_parameters_are_restated(tmp_path, monkeypatch):
-    content = storage.read(Path(__file__).parent / "stored" / "format-2" / "labels.seqpress")
+    content = model_file.read(Path(__file__).parent / "stored" / "format-2" / "labels.seqpress")
     content["parameters"] |= {"dim": 3, "lookback": "7d"}
-    monkeypatch.setattr(storage, "read", lambda _: content)
+    monkeypatch.setattr(model_file, "read", lambda _: content)
     loaded = load("any")
     assert (loaded.dim, loaded.lookback) == (8, None)

@@ -12,7 +12,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from stored.make import results
 
-from seqpress import load, storage
+from seqpress import load
+from seqpress.persistence import model_file
 
 STORED = Path(__file__).parent / "stored"
 MODELS = sorted(STORED.glob("*/*.seqpress"))
@@ -28,4 +29,4 @@ def test_a_stored_model(path):
 
 
 def test_the_present_format_has_stored_models():
-    assert any(path.parent.name == f"format-{storage.FORMAT}" for path in MODELS)
+    assert any(path.parent.name == f"format-{model_file.FORMAT}" for path in MODELS)

@@ -12,8 +12,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from seqpress import SeqpressError, TextAutoencoder, load
-from seqpress.data.tokens import Tokens, word_pieces
-from seqpress.model.heads import CategoryHead
+from seqpress.nn.heads import CategoryHead
+from seqpress.preprocessing.tokens import Tokens, word_pieces
 
 WHO = ["I", "we", "they", "you"]
 DOES = ["lost", "want", "found", "like", "sold"]

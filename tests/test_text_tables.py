@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from samples import assert_same, make_series, quick
 
 from seqpress import SeqpressError
-from seqpress.data.files import open_files
-from seqpress.data.table import ROW, Dialect, silent
+from seqpress.io.files import open_files
+from seqpress.io.table import ROW, Dialect, silent
 
 
 def read(path, text=None, **dialect):

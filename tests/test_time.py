@@ -199,7 +199,9 @@ def test_bad_cutoffs(model, events, arguments):
 
 
 def test_windows_with_tied_times_do_not_depend_on_row_order(events, monkeypatch):
-    monkeypatch.setattr("seqpress.data.sampling.choose", lambda ids, *_: np.arange(0, len(ids), 3))
+    monkeypatch.setattr(
+        "seqpress.inputs.sampling.choose", lambda ids, *_: np.arange(0, len(ids), 3)
+    )
     left, right = (
         quick("user", "at", window=3, max_steps=0).fit_transform(x)
         for x in (events, events.reverse())

@@ -7,9 +7,9 @@ from samples import distance, make_events, make_series, quick
 
 from seqpress import SeqpressError, SequenceAutoencoder, TextAutoencoder
 from seqpress.estimators.sequence import PLAIN
-from seqpress.estimators.session import Session
-from seqpress.model import lstm_torch
-from seqpress.model.training import Plan, Trainer
+from seqpress.nn import lstm_torch
+from seqpress.training.checkpoints import CheckpointCallback
+from seqpress.training.loop import TrainConfig, Trainer
 
 
 def steps(model):
@@ -102,9 +102,9 @@ def test_the_users_own_validation_set(events):
 def test_early_stopping_keeps_the_best_weights(every, patience, last):
     """Training pulls a weight from 0 to 10, while validation wants it at 3, or at 10."""
     module = torch.nn.ParameterList([torch.zeros(())])
-    records = Session(verbose=False)
+    records = CheckpointCallback(verbose=False)
     wanted = 3 if every == 1 else 10
-    plan = Plan(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
+    plan = TrainConfig(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
     losses = (lambda _: (module[0] - 10) ** 2), (lambda: (module[0] - wanted) ** 2)
     Trainer(module, 1, plan, np.random.default_rng(0)).run("stage", *losses, records)
     best = min(records.history, key=lambda record: record["validation_loss"])
@@ -131,7 +131,7 @@ def test_the_plain_model(events, settings):
 
 def test_the_whole_model_agrees_on_both_back_ends(model, events, monkeypatch):
     expected = model.transform(events)
-    monkeypatch.setattr("seqpress.model.lstm.lstm_kernel", lstm_torch)
+    monkeypatch.setattr("seqpress.nn.lstm.lstm_kernel", lstm_torch)
     assert distance(model.transform(events), expected) < 1e-4
     losses = [
         [record["validation_loss"] for record in x.history_]
@@ -174,7 +174,7 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     fitting.model.place(meta := torch.device("meta"))
     for head in filter(None, (fitting.to_code, fitting.to_length, fitting.teacher)):
         head.to(meta)
-    monkeypatch.setattr("seqpress.model.forecast.DROPOUT", 0)  # "meta" has no random generator
+    monkeypatch.setattr("seqpress.training.forecast.DROPOUT", 0)  # "meta" has no random generator
     monkeypatch.setattr(fitting.model, "encode_all", lambda *_: torch.empty(0, 32))  # none is left
     for loss in (fitting._encoder_loss, fitting._decoding()):
         loss(rows, rng, True).backward()

@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from seqpress import SequenceAutoencoder
-from seqpress.model.lstm import RaggedLSTM
+from seqpress.nn.lstm import RaggedLSTM
 from timing import samples
 from timing.clock import best_of, heading, row, seconds
 

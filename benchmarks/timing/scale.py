@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from seqpress.data.cells import stable_hash
+from seqpress.io.cells import stable_hash
 from timing import samples
 from timing.clock import command, heading, row
 

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
     from seqpress.analysis.reports import report
     from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
-    from seqpress.data.writers import check_outputs, write_table, write_vectors
     from seqpress.estimators.dense import DenseAutoencoder
     from seqpress.estimators.load import load
     from seqpress.estimators.sequence import SequenceAutoencoder
     from seqpress.estimators.supervised import PretrainedClassifier, PretrainedRegressor
     from seqpress.estimators.text import TextAutoencoder
+    from seqpress.io.writers import check_outputs, write_table, write_vectors
 
 __all__ = [
     "DenseAutoencoder",
@@ -53,16 +53,16 @@ _HOMES = {
     "plot_history": "analysis.plots",
     "plot_vectors": "analysis.plots",
     "plot_reconstruction": "analysis.plots",
-    "write_table": "data.writers",
+    "write_table": "io.writers",
     "DenseAutoencoder": "estimators.dense",
     "PretrainedClassifier": "estimators.supervised",
     "PretrainedRegressor": "estimators.supervised",
     "SequenceAutoencoder": "estimators.sequence",
     "TextAutoencoder": "estimators.text",
-    "check_outputs": "data.writers",
+    "check_outputs": "io.writers",
     "curve_experiment": "analysis.curves",
     "load": "estimators.load",
-    "write_vectors": "data.writers",
+    "write_vectors": "io.writers",
 }
 
 

@@ -66,8 +66,8 @@ def test_a_local_model_gives_its_own_vectors(spark, model, events, tmp_path, as_
 
 @pytest.mark.parametrize("settings", [{"lookback": "50d"}, {"window": 9, "stride": 4}], ids=str)
 def test_a_fit_is_the_local_fit_in_any_session_zone(spark, events, tmp_path, monkeypatch, settings):
-    monkeypatch.setattr("seqpress.data.sampling.EVENTS", 200)
-    monkeypatch.setattr("seqpress.data.sampling.FEWEST", 4)
+    monkeypatch.setattr("seqpress.inputs.sampling.EVENTS", 200)
+    monkeypatch.setattr("seqpress.inputs.sampling.FEWEST", 4)
     events = events.with_columns(pl.col("at").dt.replace_time_zone("UTC"))
     rows = distributed(spark, events, tmp_path)
     stage = SequenceEmbedder(

@@ -9,17 +9,17 @@ from scipy import stats
 
 from seqpress.analysis.inputs import open_study, study_labels
 from seqpress.analysis.probes import Task, assign_folds, cross_validate, standardised, task_for
-from seqpress.data import flat
-from seqpress.data.aggregates import Aggregates, flat_aggregates
-from seqpress.data.labels import Labels, refuse_as_field
-from seqpress.data.matching import keyed_by, match
-from seqpress.data.readers import open_table
-from seqpress.data.roles import Roles
-from seqpress.data.table import plain_name, silent
-from seqpress.data.tensors import without_tensors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.study import Study
+from seqpress.inputs.labels import Labels, refuse_as_field
+from seqpress.inputs.matching import keyed_by, match
+from seqpress.inputs.roles import Roles
+from seqpress.io.readers import open_table
+from seqpress.io.table import plain_name, silent
+from seqpress.io.tensors import without_tensors
+from seqpress.preprocessing import flat
+from seqpress.preprocessing.aggregates import Aggregates, flat_aggregates
 
 SCORED = 20_000  # the most entities
 CHANCE_COPIES = 30  # among fewer entities, a column may equal the label by chance
@@ -62,10 +62,10 @@ def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.
     if absent := matched.rows.gather(rows).null_count():
         model._log(f"{absent:,} of {len(rows):,} entities have no row in {table.name}.")
     columns = matched.columns.hstack([matched.rows])[rows]
-    found, sorting, order = flat.examine(
+    found, types, order = flat.infer_rows(
         replace(table, frame=columns.lazy()), Roles(None, [], None, None, [], [], [])
     )
-    fitted = flat.Columns.fit(found, sorting, order, "standard", is_table=True)
+    fitted = flat.Columns.fit(found, types, order, "standard", is_table=True)
     codes, _ = fitted.encode(found, silent)
     return flat_aggregates(fitted.categories, codes, fitted.numbers, found.numbers).values
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.data.label_cutoffs import cutoff_for
-from seqpress.data.labels import Labels, read_labels
-from seqpress.data.readers import open_array, open_table
-from seqpress.data.table import plain_name
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.sequence import SequenceAutoencoder
 from seqpress.estimators.study import Study
+from seqpress.inputs.label_cutoffs import cutoff_for
+from seqpress.inputs.labels import Labels, read_labels
+from seqpress.io.readers import open_array, open_table
+from seqpress.io.table import plain_name
 
 CUTOFFS = ("as_of", "lookback", "lengths")
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
-from seqpress.analysis.neighbours import likeness_space
-from seqpress.data.aggregates import Aggregates
-from seqpress.data.labels import Labels
+from seqpress.analysis.neighbours import similarity_space
+from seqpress.inputs.labels import Labels
+from seqpress.preprocessing.aggregates import Aggregates
 
 MAPPED = 5000  # the most entities on a map
 CLUSTERS = range(3, 9)
@@ -46,7 +46,7 @@ def _clusters(space: np.ndarray) -> np.ndarray:
 
 def map_of(vectors: np.ndarray) -> Map:
     """The plane is a PCA of the clusters' centres: that of the vectors mostly shows activity."""
-    space = likeness_space(vectors)
+    space = similarity_space(vectors)
     space = space @ _axes(space, CLUSTERED)
     clusters = _clusters(space)
     centres = np.array([space[clusters == i].mean(0) for i in range(clusters.max() + 1)])

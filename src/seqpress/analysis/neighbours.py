@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from seqpress.data import results
-from seqpress.data.cells import as_text
-from seqpress.data.matching import comparable
-from seqpress.data.table import Table
-from seqpress.data.vectors import read_vectors
 from seqpress.errors import SeqpressError, listing
+from seqpress.inputs.matching import comparable
+from seqpress.inputs.vectors import read_vectors
+from seqpress.io.cells import as_text
+from seqpress.io.table import Table
+from seqpress.preprocessing import results
 
 MEASURED = 20_000  # vectors that set the metric
 EVENED = 16  # the leading directions, which are cut down to the size of the next
@@ -27,7 +27,7 @@ def _spread_over(points: np.ndarray, most: int) -> np.ndarray:
     return points[:: -(-len(points) // most)]
 
 
-def likeness_space(vectors: np.ndarray) -> np.ndarray:
+def similarity_space(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors whose dot products tell how alike two entities are.
 
     Columns are standardised, and the few strong directions (mostly how much an entity does) lose
@@ -90,7 +90,7 @@ def similar(vectors: Any, to: Any, top: int = 10) -> Any:
         raise SeqpressError(f"top must be a whole number from 1; got {top!r}.")
     keys, values = read_vectors(vectors)
     own = rows_of(keys, to)
-    rows, similarity = nearest(likeness_space(values), np.flatnonzero(own)[-1], own, top)
-    return results.like(
+    rows, similarity = nearest(similarity_space(values), np.flatnonzero(own)[-1], own, top)
+    return results.to_input_type(
         results.keyed(keys[rows], pl.DataFrame({"similarity": similarity})), vectors
     )

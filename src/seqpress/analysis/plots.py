@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from seqpress.analysis.inputs import open_study
 from seqpress.analysis.maps import MAPPED, groups_of, map_of
 from seqpress.analysis.neighbours import rows_of
-from seqpress.data.labels import read_labels
-from seqpress.data.matching import POSITION
-from seqpress.data.roles import check_names
-from seqpress.data.table import Dialect, silent
-from seqpress.data.vectors import read_vectors
 from seqpress.estimators.study import Cells, as_words
+from seqpress.inputs.labels import read_labels
+from seqpress.inputs.matching import POSITION
+from seqpress.inputs.roles import check_names
+from seqpress.inputs.vectors import read_vectors
+from seqpress.io.table import Dialect, silent
 
 HAN_FONTS = "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei"
 WRITTEN = 30  # the most categories or tokens that are spelled out on an axis

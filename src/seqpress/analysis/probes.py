@@ -13,8 +13,8 @@ import torch
 from sklearn import clone, ensemble, linear_model, metrics
 from threadpoolctl import ThreadpoolController
 
-from seqpress.data.cells import stable_hash
-from seqpress.data.labels import Labels
+from seqpress.inputs.labels import Labels
+from seqpress.io.cells import stable_hash
 
 PENALTIES = np.logspace(-2, 6, 17)
 BOOSTING = {

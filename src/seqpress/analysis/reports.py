@@ -14,10 +14,10 @@ from seqpress.analysis import health
 from seqpress.analysis.inputs import open_study, study_labels
 from seqpress.analysis.maps import MAPPED, Map, groups_of, map_of, traits_of
 from seqpress.analysis.page import Html, chart, document, grid, plain, table, tag
-from seqpress.analysis.tables import strangest
-from seqpress.data.labels import Labels
+from seqpress.analysis.tables import highest_scores
 from seqpress.estimators import parameters
 from seqpress.estimators.study import Cells, Study, as_words
+from seqpress.inputs.labels import Labels
 from seqpress.scratch import replacing
 
 # entities
@@ -177,8 +177,8 @@ def _beside_its_decoding(cells: Cells) -> Html:
     return tag("div", *parts)
 
 
-def _strangest(study: Study) -> Html:
-    found = strangest(study, STRANGEST, causes=3)
+def _highest_scores(study: Study) -> Html:
+    found = highest_scores(study, STRANGEST, causes=3)
     width = study.named_keys.width + 1
     words = pl.DataFrame(as_words(x) for x in found[:, :-1])
     shares = [None if x is None else f"{x:.0%}" for x in found[:, -1]]
@@ -231,7 +231,11 @@ def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, H
         "The original, then what is decoded from its vector alone.",
         grid(cards),
     )
-    yield "The strangest", "Each with the values that add most to its score.", _strangest(study)
+    yield (
+        "The strangest",
+        "Each with the values that add most to its score.",
+        _highest_scores(study),
+    )
     yield "Columns", "As the model understands them.", _columns(study)
     yield "Training", "", _losses(study.model.history_)
 

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from seqpress.analysis.inputs import open_study
-from seqpress.data import results
 from seqpress.estimators import parameters
 from seqpress.estimators.study import Study
+from seqpress.preprocessing import results
 
 
-def strangest(study: Study, top: int | None, causes: int) -> pl.DataFrame:
+def highest_scores(study: Study, top: int | None, causes: int) -> pl.DataFrame:
     scores = study.scores()
     rows = np.argsort(-scores, kind="stable")[:top]
     keys = study.named_keys[rows]
@@ -23,17 +23,17 @@ def strangest(study: Study, top: int | None, causes: int) -> pl.DataFrame:
 def anomalies(model: Any, X: Any, top: int | None = 10, causes: int = 3, **cutoffs: Any) -> Any:
     """The `top` strangest entities, each with the steps and fields that add most to its score."""
     parameters.check({"top": top, "causes": causes})
-    return results.like(strangest(open_study(model, X, cutoffs), top, causes), X)
+    return results.to_input_type(highest_scores(open_study(model, X, cutoffs), top, causes), X)
 
 
 def reconstruction_table(model: Any, X: Any, **cutoffs: Any) -> Any:
     """The keys, the step, then each field beside `FIELD_reconstructed`, for any model and input."""
     study = open_study(model, X, cutoffs)
     cells = study.reconstructions()
-    places = results.beside(cells.values, [*study.named_keys[cells.owners], *cells.places])
+    places = results.dedupe_names(cells.values, [*study.named_keys[cells.owners], *cells.places])
     decoded = [x.alias(f"{x.name}_reconstructed") for x in cells.expected]
-    pairs = zip(cells.values, results.beside(places + cells.values, decoded), strict=True)
-    return results.like(pl.DataFrame(places + [x for pair in pairs for x in pair]), X)
+    pairs = zip(cells.values, results.dedupe_names(places + cells.values, decoded), strict=True)
+    return results.to_input_type(pl.DataFrame(places + [x for pair in pairs for x in pair]), X)
 
 
 def aggregates(model: Any, X: Any, **cutoffs: Any) -> Any:
@@ -48,4 +48,4 @@ def aggregates(model: Any, X: Any, **cutoffs: Any) -> Any:
         pl.Series(name + " (log)" * logged, values, nan_to_null=True)
         for name, values, logged in zip(found.names, found.values.T, found.logged, strict=True)
     ]
-    return results.like(keys.hstack(results.beside(keys.get_columns(), columns)), X)
+    return results.to_input_type(keys.hstack(results.dedupe_names(keys.get_columns(), columns)), X)

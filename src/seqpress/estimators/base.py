@@ -19,25 +19,25 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress import storage
-from seqpress.data import results
-from seqpress.data.readers import is_pandas, open_table
-from seqpress.data.table import Dialect
-from seqpress.data.tensors import without_tensors
-from seqpress.data.writers import SAW_LABEL
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import parameters
-from seqpress.estimators.board import PROJECTED
 from seqpress.estimators.pipelines import feeds_scikit_learn
-from seqpress.estimators.reporting import log
-from seqpress.estimators.session import Session
 from seqpress.estimators.study import Study
+from seqpress.io.readers import is_pandas, open_table
+from seqpress.io.table import Dialect
+from seqpress.io.tensors import without_tensors
+from seqpress.io.writers import SAW_LABEL
+from seqpress.kernels import threads
 from seqpress.kernels.runtime import aligned
-from seqpress.kernels.turning import transposed
-from seqpress.model import threads
-from seqpress.model.layers import device_of
-from seqpress.model.training import Plan
+from seqpress.kernels.transpose import transpose_matrix
+from seqpress.nn.layers import device_of
+from seqpress.persistence import model_file
+from seqpress.preprocessing import results
 from seqpress.scratch import check_replaceable, remove_abandoned_folders
+from seqpress.training.checkpoints import CheckpointCallback
+from seqpress.training.loop import TrainConfig
+from seqpress.training.progress import log
+from seqpress.training.tensorboard import PROJECTED
 
 # These describe one machine, run or input file, so a model file does not keep them.
 LOCAL = {
@@ -149,10 +149,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _log(self, message: str) -> None:
         log(message, self.verbose)
 
-    def _plan(self, default_steps: int) -> Plan:
+    def _plan(self, default_steps: int) -> TrainConfig:
         limits = self.max_steps, self.max_epochs, self.max_seconds
         steps = default_steps if limits == (None, None, None) else self.max_steps
-        return Plan(
+        return TrainConfig(
             steps,
             self.max_epochs,
             self.max_seconds,
@@ -187,18 +187,18 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
         def fingerprint() -> str:
             arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
-            return storage.digest(json.dumps(learned["fitted_parameters_"]), arrays)
+            return model_file.digest(json.dumps(learned["fitted_parameters_"]), arrays)
 
-        def checkpoint(session: Session) -> None:
+        def checkpoint(session: CheckpointCallback) -> None:
             twin = copy.copy(self)
             twin.__dict__.update(learned, network_=fitting.snapshot(), history_=session.history)
             progress = {"fingerprint": fingerprint(), "stages": session.stages}
-            storage.write(self.checkpoint, twin._content() | {"progress": progress})
+            model_file.write(self.checkpoint, twin._content() | {"progress": progress})
 
         save = self.checkpoint and checkpoint
-        session = Session(self.verbose, self.log_dir, save, self.checkpoint_seconds)
+        session = CheckpointCallback(self.verbose, self.log_dir, save, self.checkpoint_seconds)
         if self.resume and self.checkpoint and Path(self.checkpoint).expanduser().exists():
-            content = storage.read(self.checkpoint)
+            content = model_file.read(self.checkpoint)
             if content.get("progress", {}).get("fingerprint") != fingerprint():
                 raise SeqpressError(
                     f"{self.checkpoint} is not a checkpoint of this data and these settings. "
@@ -278,7 +278,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
         columns = aligned(*vectors.shape[::-1])
         workers = threads.workers(len(vectors) // 256)
-        threads.run(transposed, workers, np.require(vectors, np.float32, ["C", "W"]), columns)
+        threads.run(transpose_matrix, workers, np.require(vectors, np.float32, ["C", "W"]), columns)
         return pl.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
 
     def _study(self, data: Any) -> Study:
@@ -293,7 +293,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         if len(getattr(self, "labelled_", [])):
             seen = [pl.Series(SAW_LABEL, study.saw_label())]
         return pl.DataFrame(
-            keys + results.beside(keys, seen + self._frame(study.vectors()).get_columns())
+            keys + results.dedupe_names(keys, seen + self._frame(study.vectors()).get_columns())
         )
 
     def transform_parts(self, X: Any) -> Iterator[pl.DataFrame]:
@@ -310,10 +310,12 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         parameters.check({"causes": causes})
         scores = study.scores()
         if causes:
-            return results.like(study.explained(study.named_keys, scores, causes), data)
+            return results.to_input_type(study.explained(study.named_keys, scores, causes), data)
         if study.keys is None:
             return scores
-        result = results.like(results.keyed(study.keys, pl.DataFrame({"score": scores})), data)
+        result = results.to_input_type(
+            results.keyed(study.keys, pl.DataFrame({"score": scores})), data
+        )
         return self._indexed(result, study.keys, data)
 
     @property
@@ -324,7 +326,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
 
     def _in_container(self, frame: pl.DataFrame, data: Any) -> Any:
         if self._container == "default":
-            return results.like(frame, data)
+            return results.to_input_type(frame, data)
         return frame.to_pandas() if self._container == "pandas" else frame
 
     def _shaped(self, vectors: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
@@ -363,7 +365,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to one file. A failure leaves an earlier file as it was."""
         check_is_fitted(self)
-        storage.write(path, self._content())
+        model_file.write(path, self._content())
 
     def _content(self) -> dict[str, Any]:
         live = {name: getattr(self, name) for name in self._live_parameters}

@@ -13,19 +13,20 @@ import polars as pl
 import torch
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from seqpress.data import flat, results, sampling
-from seqpress.data.columns import ColumnTypes
-from seqpress.data.flat import Columns, Rows
-from seqpress.data.readers import open_array, open_table
-from seqpress.data.roles import Roles
-from seqpress.data.table import plain_name, silent
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.dense_study import DenseStudy
 from seqpress.estimators.parameters import Names, names, seed_of
 from seqpress.estimators.study import Study
-from seqpress.model.dense import DenseArchitecture, DenseModel
-from seqpress.model.dense_fitting import DenseFitting
+from seqpress.inputs import sampling
+from seqpress.inputs.roles import Roles
+from seqpress.io.readers import open_array, open_table
+from seqpress.io.table import plain_name, silent
+from seqpress.nn.dense import DenseArchitecture, DenseModel
+from seqpress.preprocessing import flat, results
+from seqpress.preprocessing.columns import ColumnTypes
+from seqpress.preprocessing.flat import Columns, Rows
+from seqpress.training.dense_fitting import DenseFitting
 
 # small data gets a smaller default budget
 STEPS = 8000
@@ -120,13 +121,13 @@ class DenseAutoencoder(Autoencoder):
             whole = self._read(data, self.columns_)
             columns = self.columns_
         else:
-            whole, sorting, order, is_table = self._examine(data)
+            whole, types, order, is_table = self._examine(data)
         ids = pl.Series(np.arange(len(whole.numbers))) if whole.ids is None else whole.ids
         most = min(FITTED_ROWS, FITTED_VALUES // (whole.numbers.shape[1] + whole.others.width))
         chosen = sampling.choose(ids, np.ones(len(ids), int), most)
         rows = whole.take(chosen)
         if not warm:
-            columns = Columns.fit(rows, sorting, order, self.scale, is_table)
+            columns = Columns.fit(rows, types, order, self.scale, is_table)
         self._log(f"Fitting on {len(chosen):,} of {len(ids):,} rows.\n{columns.describe()}")
         codes, values = columns.encode(rows, self._log if warm else silent)
         shape = self._architecture(columns, values)
@@ -203,14 +204,14 @@ class DenseAutoencoder(Autoencoder):
         if not self.columns_.is_table:
             return np.concatenate(parts)
         table = pl.concat(parts)
-        return results.like(table if keys is None else results.keyed(keys, table), vectors)
+        return results.to_input_type(table if keys is None else results.keyed(keys, table), vectors)
 
     def reconstruct(self, X: Any) -> Any:
         """Each row as it is decoded from its own vector."""
         study = self._study(X)
         rows = self.inverse_transform(study.vectors())
         keys = study.keys
-        rows = results.like(rows if keys is None else results.keyed(keys, rows), X)
+        rows = results.to_input_type(rows if keys is None else results.keyed(keys, rows), X)
         return self._indexed(rows, keys, X)
 
     def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
@@ -286,7 +287,7 @@ class DenseAutoencoder(Autoencoder):
         listed = map(names, (self.ignore, self.categorical, self.numeric))
         roles = Roles(self.id, [], self.label, fields, *listed)  # type: ignore[arg-type]
         if table := open_table(data := open_array(data), self._dialect, self._log):
-            return *flat.examine(table, roles), True
+            return *flat.infer_rows(table, roles), True
         if roles.named:
             raise SeqpressError("A matrix has no named columns: pass a table, or name none.")
         rows = self._matrix(data)

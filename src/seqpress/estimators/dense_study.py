@@ -9,11 +9,11 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from seqpress.data.aggregates import Aggregates, flat_aggregates
-from seqpress.data.flat import Rows
 from seqpress.estimators.base import seeded
 from seqpress.estimators.study import Cells, ColumnState, Study, column_states
-from seqpress.model.dense import DenseModel
+from seqpress.nn.dense import DenseModel
+from seqpress.preprocessing.aggregates import Aggregates, flat_aggregates
+from seqpress.preprocessing.flat import Rows
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class DenseStudy(Study):
         return flat_aggregates(columns.categories, self.codes, columns.numbers, self.rows.numbers)
 
     def scores(self) -> np.ndarray:
-        return self.apply(DenseModel.strangeness)
+        return self.apply(DenseModel.anomaly_score)
 
     def mean_loss(self, vectors: Tensor) -> float:
         network = self.model.network_

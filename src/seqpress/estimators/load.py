@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from seqpress import storage
 from seqpress.errors import SeqpressError
-from seqpress.estimators import migrations, parameters
+from seqpress.estimators import parameters
 from seqpress.estimators.base import resolve_device, seeded
 from seqpress.estimators.dense import DenseAutoencoder
 from seqpress.estimators.sequence import SequenceAutoencoder
 from seqpress.estimators.text import TextAutoencoder
+from seqpress.persistence import migrations, model_file
 
 ESTIMATORS = {
     estimator.__name__: estimator
@@ -40,7 +40,7 @@ class Allowance(TorchFunctionMode):
 def load(path: str | os.PathLike[str], *, device: str = "auto", verbose: bool = True) -> Any:
     """Load a saved model of any kind onto `device`. No code from the file is run."""
     resolve_device(device)
-    content = storage.read(path)
+    content = model_file.read(path)
     try:
         migrations.upgrade_state(content)
         estimator = ESTIMATORS[content["estimator"]]

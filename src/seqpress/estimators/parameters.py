@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from seqpress.data.time_units import UNITS
 from seqpress.errors import SeqpressError, listing
-from seqpress.model.dense import ACTIVATIONS
+from seqpress.io.time_units import UNITS
+from seqpress.nn.dense import ACTIVATIONS
 
 Names = str | Sequence[str] | None
 Rule = tuple[Callable[[Any], bool], str]

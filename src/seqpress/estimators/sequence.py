@@ -10,26 +10,27 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.data import items, results, sampling
-from seqpress.data.gathering import Supervision, gather
-from seqpress.data.label_cutoffs import cutoff_for
-from seqpress.data.labels import Labels, refuse_as_field
-from seqpress.data.partitions import Partitions
-from seqpress.data.roles import Request, Roles
-from seqpress.data.schema import Schema
-from seqpress.data.selection import Selection, Selector
-from seqpress.data.table import silent
-from seqpress.data.writers import SAW_LABEL
+from seqpress.embedding.profile import group_budget
 from seqpress.errors import SeqpressError
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import Names, names, seed_of
 from seqpress.estimators.pipelines import refuse_keyed_step
 from seqpress.estimators.sequence_study import SequenceStudy
-from seqpress.model.architecture import Architecture
-from seqpress.model.fitting import Fitting, Targets
-from seqpress.model.profile import group_budget
-from seqpress.model.sequence import SequenceModel, passes
+from seqpress.inputs import items, sampling
+from seqpress.inputs.label_cutoffs import cutoff_for
+from seqpress.inputs.labels import Labels, refuse_as_field
+from seqpress.inputs.partitions import Partitions
+from seqpress.inputs.reader import Events, SequenceReader
+from seqpress.inputs.roles import Request, Roles
+from seqpress.inputs.training_sample import Supervision, load_training_sample
+from seqpress.io.table import silent
+from seqpress.io.writers import SAW_LABEL
+from seqpress.nn.architecture import Architecture
+from seqpress.nn.sequence import SequenceModel, batch_slices
+from seqpress.preprocessing import results
+from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.ragged import Layout, concatenate
+from seqpress.training.fitting import Fitting, Targets
 
 EVENT_HIDDEN = 128
 SERIES_HIDDEN = 64
@@ -54,7 +55,7 @@ class SequenceAutoencoder(Autoencoder):
     the model's own. `lengths` gives the real steps in each row of a padded array.
     """
 
-    schema_: Schema
+    schema_: EventPreprocessor
     labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
 
     def __init__(
@@ -186,8 +187,8 @@ class SequenceAutoencoder(Autoencoder):
         if lengths is None:
             lengths = network.lengths(codes)
         lengths = items.check_lengths(lengths, len(codes))
-        decoded = concatenate([network.decode(codes[x], lengths[x]) for x in passes(lengths)])
-        return results.like(results.sequences(self.schema_, decoded, keys), vectors)
+        decoded = concatenate([network.decode(codes[x], lengths[x]) for x in batch_slices(lengths)])
+        return results.to_input_type(results.sequences(self.schema_, decoded, keys), vectors)
 
     def reconstruct(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
@@ -195,7 +196,7 @@ class SequenceAutoencoder(Autoencoder):
         """Each event beside its decoding from the vector; for arrays, the decoded arrays."""
         study = self._study(X, as_of, lookback, lengths)
         table = results.reconstruction(self.schema_, study.found, study.encoded, study.decoded())
-        return results.like(table, X)
+        return results.to_input_type(table, X)
 
     def anomaly_score(
         self,
@@ -283,45 +284,45 @@ class SequenceAutoencoder(Autoencoder):
             grouping_fields=group_budget(layout),
         )
 
-    def _fit(self, request: Request, y: Any, validation: Any) -> Selection | Partitions:
+    def _fit(self, request: Request, y: Any, validation: Any) -> Events | Partitions:
         self._check()
         if request.lookback is None:
             request = request._replace(lookback=self.lookback)
-        selector = Selector(self._roles(), self._dialect, self._log)
+        reader = SequenceReader(self._roles(), self._dialect, self._log)
         if self.label_weight:
-            as_of = cutoff_for(y, request.as_of, selector.roles, self._dialect)
+            as_of = cutoff_for(y, request.as_of, reader.roles, self._dialect)
             request = request._replace(as_of=as_of)
         if warm := self._is_warm():
-            selector, request = self._continuation(request)
+            reader, request = self._continuation(request)
         supervision = Supervision(y, self.label_kind) if self.label_weight else None
-        source, sample, labels = gather(request, selector, supervision)
-        schema = self.schema_.moved_to(sample) if warm else Schema.fit(sample, self.kind)
+        source, sample, labels = load_training_sample(request, reader, supervision)
+        schema = self.schema_.moved_to(sample) if warm else EventPreprocessor.fit(sample, self.kind)
         self._log(schema.describe())
         held_out = None
         if validation is not None:
             as_of = request.as_of
             if as_of is None and self.time and not self.window:
                 as_of = "latest"  # it may well come from a later period
-            held_out = self._selector(schema)(Request(validation, as_of))
+            held_out = self._reader(schema)(Request(validation, as_of))
         self._learn(schema, sample, labels, held_out, warm, self.network_.shape if warm else None)
         return source
 
-    def _continuation(self, request: Request) -> tuple[Selector, Request]:
+    def _continuation(self, request: Request) -> tuple[SequenceReader, Request]:
         """Newer data is read as the fitted data was, but its ages count from its own end."""
-        selector = self._selector(self.schema_)
+        reader = self._reader(self.schema_)
         if self.label:
             refuse_as_field(self.label, self.schema_.fields.order)
-            selector = replace(selector, roles=replace(selector.roles, label=self.label))
+            reader = replace(reader, roles=replace(reader.roles, label=self.label))
         if request.as_of is None and self.time and not self.window:
             request = request._replace(as_of="latest")
-        return selector, request
+        return reader, request
 
     def _learn(
         self,
-        schema: Schema,
-        sample: Selection,
+        schema: EventPreprocessor,
+        sample: Events,
         labels: Labels | None = None,
-        held_out: Selection | None = None,
+        held_out: Events | None = None,
         warm: bool = False,
         shape: Architecture | None = None,
     ) -> None:
@@ -351,37 +352,39 @@ class SequenceAutoencoder(Autoencoder):
         clock = learned["schema_"].clock
         return {"lookback": clock.stated_lookback(self.lookback)} if clock else {}
 
-    def _selector(self, schema: Schema) -> Selector:
-        return Selector(schema.roles, self._dialect, self._log, schema.fields.order, schema.clock)
+    def _reader(self, schema: EventPreprocessor) -> SequenceReader:
+        return SequenceReader(
+            schema.roles, self._dialect, self._log, schema.fields.order, schema.clock
+        )
 
     def _study(
         self, data: Any, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> SequenceStudy:
         check_is_fitted(self)
-        return self._open(self._selector(self.schema_)(Request(data, as_of, lookback, lengths)))
+        return self._open(self._reader(self.schema_)(Request(data, as_of, lookback, lengths)))
 
-    def _source(self, request: Request) -> Selection | Partitions:
+    def _source(self, request: Request) -> Events | Partitions:
         check_is_fitted(self)
-        selector = self._selector(self.schema_)
-        request = selector.opened(request)
-        return Partitions.of(request, selector) or selector(request)
+        reader = self._reader(self.schema_)
+        request = reader.opened(request)
+        return Partitions.of(request, reader) or reader(request)
 
     def _embed(self, request: Request) -> pl.DataFrame:
         """From the rows of whole entities to their vectors: one part, wherever it is held."""
-        return self._part(self._open(self._selector(self.schema_)(request)))
+        return self._part(self._open(self._reader(self.schema_)(request)))
 
-    def _parts(self, source: Selection | Partitions) -> Iterator[pl.DataFrame]:
-        if isinstance(source, Selection):
+    def _parts(self, source: Events | Partitions) -> Iterator[pl.DataFrame]:
+        if isinstance(source, Events):
             yield self._part(self._open(source))
             return
         for done, request in enumerate(source, 1):
             yield self._embed(request)
             self._log(f"Done with part {done} of {len(source)}.")
 
-    def _joined(self, source: Selection | Partitions, data: Any) -> Any:
+    def _joined(self, source: Events | Partitions, data: Any) -> Any:
         if isinstance(source, Partitions) or source.keys is not None:
             refuse_keyed_step(self)
-        if isinstance(source, Selection):
+        if isinstance(source, Events):
             return self._vectors(self._open(source), data)
         vectors = pl.concat(self._parts(source), rechunk=False).drop(SAW_LABEL, strict=False)
         return self._in_container(vectors, data)
@@ -390,7 +393,7 @@ class SequenceAutoencoder(Autoencoder):
         """A result with keys is sorted by them."""
         return super()._indexed(result, keys, data) if keys is None else result
 
-    def _open(self, found: Selection) -> SequenceStudy:
+    def _open(self, found: Events) -> SequenceStudy:
         self._network()
         return SequenceStudy(self, found, self.schema_.encode(found, self._log))
 
@@ -402,6 +405,6 @@ class SequenceAutoencoder(Autoencoder):
         return {"schema": asdict(self.schema_), "architecture": shape, "labelled": self.labelled_}
 
     def _rebuild(self, state: dict[str, Any]) -> None:
-        self.schema_ = Schema.from_dict(state["schema"])
+        self.schema_ = EventPreprocessor.from_dict(state["schema"])
         self.labelled_ = state["labelled"]
         self.network_ = SequenceModel(self.schema_.layout, Architecture(**state["architecture"]))

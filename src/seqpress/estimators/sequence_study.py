@@ -8,22 +8,23 @@ import numpy as np
 import polars as pl
 import torch
 
-from seqpress.data import results, sampling
-from seqpress.data.aggregates import Aggregates, event_aggregates
-from seqpress.data.ids import NO_ID
-from seqpress.data.matching import POSITION
-from seqpress.data.schema import Encoded
-from seqpress.data.selection import Selection
-from seqpress.data.table import silent
 from seqpress.estimators.study import Cells, ColumnState, RaggedStudy, column_states
-from seqpress.model.sequence import passes
+from seqpress.inputs import sampling
+from seqpress.inputs.ids import NO_ID
+from seqpress.inputs.matching import POSITION
+from seqpress.inputs.reader import Events
+from seqpress.io.table import silent
+from seqpress.nn.sequence import batch_slices
+from seqpress.preprocessing import results
+from seqpress.preprocessing.aggregates import Aggregates, event_aggregates
+from seqpress.preprocessing.events import Encoded
 from seqpress.ragged import Ragged, concatenate
 
 
 @dataclass(frozen=True)
 class SequenceStudy(RaggedStudy):
     model: Any
-    found: Selection
+    found: Events
     encoded: Encoded
 
     def __len__(self) -> int:
@@ -50,7 +51,7 @@ class SequenceStudy(RaggedStudy):
         return replace(self, found=found, encoded=self.model.schema_.encode(found, silent))
 
     def batches(self) -> Iterator[Ragged]:
-        parts = passes(self.found.histories.lengths, self.model.schema_.series)
+        parts = batch_slices(self.found.histories.lengths, self.model.schema_.series)
         return map(self.encoded.batch, parts)
 
     def untrained(self) -> np.ndarray:
@@ -97,8 +98,8 @@ class SequenceStudy(RaggedStudy):
         places = [pl.Series("step", decoded.steps)]
         if schema.clock:
             places.append(rows[schema.roles.time[0]].alias("time"))
-            values += results.beside(values, [self.encoded.gaps()])
-            gaps = results.beside(fields, gaps)
+            values += results.dedupe_names(values, [self.encoded.gaps()])
+            gaps = results.dedupe_names(fields, gaps)
         return Cells(decoded.owners, pl.DataFrame(places), values, fields + gaps)
 
     def columns(self) -> list[ColumnState]:

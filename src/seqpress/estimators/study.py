@@ -9,10 +9,10 @@ import polars as pl
 import torch
 from sklearn.base import clone
 
-from seqpress.data import results
-from seqpress.data.aggregates import Aggregates
-from seqpress.data.cells import stable_hash
-from seqpress.data.matching import POSITION
+from seqpress.inputs.matching import POSITION
+from seqpress.io.cells import stable_hash
+from seqpress.preprocessing import results
+from seqpress.preprocessing.aggregates import Aggregates
 from seqpress.ragged import Ragged, concatenate, offsets_of
 
 
@@ -186,7 +186,7 @@ class RaggedStudy(Study):
         return self.model.network_.encode_all(self.batches(), len(self)).numpy()
 
     def scores(self) -> np.ndarray:
-        return np.concatenate([self.model.network_.strangeness(x) for x in self.batches()])
+        return np.concatenate([self.model.network_.anomaly_score(x) for x in self.batches()])
 
     def _surprises(self) -> tuple[Ragged, np.ndarray]:
         """What the network expected, and each loss's excess, in the network's order of fields."""

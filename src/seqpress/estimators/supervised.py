@@ -17,15 +17,15 @@ from sklearn.utils.validation import (
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from seqpress.data.tensors import without_tensors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import resolve_device
 from seqpress.estimators.dense import DenseAutoencoder
 from seqpress.estimators.parameters import seed_of
-from seqpress.estimators.session import Session
-from seqpress.model.layers import dropout
-from seqpress.model.training import Plan, train_on_split
+from seqpress.io.tensors import without_tensors
+from seqpress.nn.layers import dropout
+from seqpress.training.checkpoints import CheckpointCallback
+from seqpress.training.loop import TrainConfig, train_on_split
 
 VALIDATED = 2048
 HEAD_GAIN = 10.0  # scales the new layer's outputs, so that it learns faster than the encoder moves
@@ -118,7 +118,7 @@ class FineTuned(BaseEstimator):
 
         held_out = min(int(self.validation_fraction * len(inputs)), VALIDATED)
         every = 100 if held_out else max(self.max_steps, 1)
-        plan = Plan(
+        plan = TrainConfig(
             self.max_steps,
             None,
             None,
@@ -130,7 +130,7 @@ class FineTuned(BaseEstimator):
             every,
             None,
         )
-        with Session(self.verbose) as reporter:
+        with CheckpointCallback(self.verbose) as reporter:
             train_on_split(
                 "fine-tuning",
                 network,

@@ -12,20 +12,20 @@ import polars as pl
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.data import sampling
-from seqpress.data.ids import id_type_of
-from seqpress.data.texts import Texts, read_texts
-from seqpress.data.tokens import Tokens
-from seqpress.data.word_vectors import read_word_vectors
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder, seeded
 from seqpress.estimators.parameters import seed_of
 from seqpress.estimators.study import Study
 from seqpress.estimators.text_study import TextStudy
-from seqpress.model.lstm import CELL, LAST
-from seqpress.model.sequence import passes
-from seqpress.model.text import TextArchitecture, TextFitting, TextModel
+from seqpress.inputs import sampling
+from seqpress.inputs.ids import id_type_of
+from seqpress.inputs.texts import Texts, read_texts
+from seqpress.nn.lstm import CELL, LAST
+from seqpress.nn.sequence import batch_slices
+from seqpress.nn.text import TextArchitecture, TextFitting, TextModel
+from seqpress.preprocessing.tokens import Tokens
+from seqpress.preprocessing.word_vectors import read_word_vectors
 from seqpress.ragged import Layout, Ragged, concatenate
 
 EMBEDDING = 128
@@ -176,7 +176,7 @@ class TextAutoencoder(Autoencoder):
         parameters.check({"max_length": max_length})
         network = self._network()
         bounds = np.full(len(codes), max_length or int(network.length_range[1]))
-        decoded = (network.decode(codes[part], bounds[part]) for part in passes(bounds))
+        decoded = (network.decode(codes[part], bounds[part]) for part in batch_slices(bounds))
         return [text for batch in decoded for text in self.tokens_.decode(batch)]
 
     def reconstruct(self, X: Any, *, max_length: int | None = None) -> list[str]:

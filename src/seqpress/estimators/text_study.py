@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 import torch
 
-from seqpress.data.aggregates import Aggregates, text_aggregates, word_traits
-from seqpress.data.texts import Texts
-from seqpress.data.tokens import UNKNOWN, Tokens
 from seqpress.estimators.base import seeded
 from seqpress.estimators.study import Cells, ColumnState, RaggedStudy
-from seqpress.model.sequence import passes
-from seqpress.model.text import TextModel
+from seqpress.inputs.texts import Texts
+from seqpress.nn.sequence import batch_slices
+from seqpress.nn.text import TextModel
+from seqpress.preprocessing.aggregates import Aggregates, text_aggregates, word_traits
+from seqpress.preprocessing.tokens import UNKNOWN, Tokens
 from seqpress.ragged import Ragged
 
 CAPTION = 200  # characters
@@ -51,7 +51,7 @@ class TextStudy(RaggedStudy):
         return replace(self, found=found, data=self.data.take(rows))
 
     def batches(self) -> Iterator[Ragged]:
-        return map(self.data.take, passes(self.data.lengths))
+        return map(self.data.take, batch_slices(self.data.lengths))
 
     def untrained(self) -> np.ndarray:
         twin = self._blank_twin()

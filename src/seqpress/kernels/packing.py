@@ -8,7 +8,7 @@ handles the LANES units from `unit` on, so that workers can share the job.
 import numpy as np
 
 from seqpress.kernels.simd import LANES, PANEL, add_to, copy, fill, helper, inline, load
-from seqpress.kernels.turning import turn
+from seqpress.kernels.transpose import transpose_block
 
 
 @inline
@@ -29,9 +29,9 @@ def pack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, panels: n
     for gate in range(4):
         row = gate * units + unit
         to = own + gate * LANES
-        turn(panels, to, PANEL, recurrent.reshape(-1), row * units, units, lanes, units)
+        transpose_block(panels, to, PANEL, recurrent.reshape(-1), row * units, units, lanes, units)
         to += hidden * PANEL
-        turn(panels, to, PANEL, incoming.reshape(-1), row * width, width, lanes, width)
+        transpose_block(panels, to, PANEL, incoming.reshape(-1), row * width, width, lanes, width)
 
 
 @helper
@@ -67,6 +67,6 @@ def unpack_gates(recurrent: np.ndarray, incoming: np.ndarray, unit: int, sums: n
     for gate in range(4):
         row = gate * units + unit
         at = own + gate * LANES
-        turn(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)
+        transpose_block(recurrent.reshape(-1), row * units, units, total, at, PANEL, units, lanes)
         at += hidden * PANEL
-        turn(incoming.reshape(-1), row * width, width, total, at, PANEL, width, lanes)
+        transpose_block(incoming.reshape(-1), row * width, width, total, at, PANEL, width, lanes)

@@ -8,7 +8,7 @@ STEP = 0.7  # what a step costs beyond its events, in events
 
 
 @serial
-def share_out(
+def assign_workers(
     lengths: np.ndarray, order: np.ndarray, workers: int, tile: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Regroup `order`, which has the longest first, by worker; and where each one's share starts.

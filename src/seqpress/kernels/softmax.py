@@ -23,7 +23,7 @@ from seqpress.kernels.simd import (
     spread,
     store,
 )
-from seqpress.kernels.turning import turn
+from seqpress.kernels.transpose import transpose_block
 
 BLOCK = 48
 LOGITS, HIGHEST, CODE, TOTAL, STATES = (
@@ -69,7 +69,7 @@ def _choose_panel(
     size = len(head.prior)
     fill(scratch, HIGHEST, PANEL, -np.inf)
     fill(scratch, CODE, STATES - CODE + width * PANEL * (events < PANEL), 0.0)
-    turn(scratch, STATES, PANEL, states.reshape(-1), at * width, width, events, width)
+    transpose_block(scratch, STATES, PANEL, states.reshape(-1), at * width, width, events, width)
     for first in range(0, size, BLOCK):
         count = min(BLOCK, size - first)
         weights = (head.weights, first * width, width, 1)

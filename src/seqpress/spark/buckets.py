@@ -97,14 +97,14 @@ class Buckets:
     def _extent(self) -> Any:
         import polars as pl
 
-        from seqpress.data.table import Table
-        from seqpress.data.times import typed_times
+        from seqpress.io.table import Table
+        from seqpress.io.times import typed_times
 
         extent = pl.concat(map(as_frame, self._extremes)).to_series().drop_nulls()
         return typed_times(extent, pl.Series([1, 2]), Table())
 
     def request(self, rows: Any) -> Any:
-        from seqpress.data.roles import Request
+        from seqpress.inputs.roles import Request
 
         return Request(as_frame(rows), self.as_of, extent=self._extent())
 

@@ -15,7 +15,7 @@ def column(name: str) -> Any:
 
 def aligned(dataset: DataFrame, wanted: Iterable[str]) -> DataFrame:
     """With the wanted spelling for names that differ in letter case or spacing alone."""
-    from seqpress.data.table import respellings
+    from seqpress.io.table import respellings
 
     renames = respellings(dataset.columns, wanted)
     return dataset.toDF(*(renames.get(name, name) for name in dataset.columns))

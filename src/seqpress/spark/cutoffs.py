@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 from pyspark.sql import SparkSession, functions
 
-from seqpress.data.cutoffs import cuts, lacks_zone
-from seqpress.data.time_units import PER_SECOND
-from seqpress.data.times import TimeReading
-from seqpress.data.zones import UTC
 from seqpress.errors import SeqpressError
+from seqpress.inputs.cutoffs import cuts, lacks_zone
+from seqpress.io.time_units import PER_SECOND
+from seqpress.io.times import TimeReading
+from seqpress.io.zones import UTC
 
 
 def in_session_zone(

@@ -70,11 +70,11 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
         self._set(**{name: x for name, x in self._input_kwargs.items() if x is not None})
 
     def _fit(self, dataset: DataFrame) -> "SequenceEmbedderModel":
-        from seqpress.data import sampling
-        from seqpress.data.cells import stable_hash
-        from seqpress.data.partitions import KNOWN, LENGTH, census
-        from seqpress.data.selection import Selector
-        from seqpress.data.table import Dialect, silent
+        from seqpress.inputs import sampling
+        from seqpress.inputs.partitions import KNOWN, LENGTH, count_events
+        from seqpress.inputs.reader import SequenceReader
+        from seqpress.io.cells import stable_hash
+        from seqpress.io.table import Dialect, silent
 
         id, time, label, as_of, settings = map(
             self.getOrDefault, ("idCol", "timeCol", "labelCol", "asOf", "settings")
@@ -85,19 +85,19 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
         model._check()
         roles = model._roles()
         lookback = model.lookback
-        selector = Selector(roles, Dialect(), silent, carries_label=bool(model.label_weight))
+        reader = SequenceReader(roles, Dialect(), silent, carries_label=bool(model.label_weight))
         dataset = aligned(dataset, roles.named)
         roles.check(dataset.columns)
         buckets = Buckets(dataset, id, roles.time[0], as_of)
 
         def count(request: Any) -> Any:
-            found = census(request._replace(lookback=lookback), selector)
+            found = count_events(request._replace(lookback=lookback), reader)
             found = found.select(id, _events=LENGTH, _known=KNOWN)
             return found.with_columns(_hash=stable_hash(found[id]))
 
         schema = types.StructType([types.StructField(id, dataset.schema[id].dataType)])
         schema = schema.add("_events", "long").add("_known", "boolean").add("_hash", "double")
-        keys = dataset.select(*map(column, roles.keys + selector.carried))
+        keys = dataset.select(*map(column, roles.keys + reader.carried))
         counted = buckets.map(keys, count, schema)
         first = counted.orderBy("_hash").limit(sampling.SEQUENCES)
         if model.label_weight:
@@ -112,7 +112,7 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
             found[chosen, [id]].unique().to_arrow(), schema[:1]
         )
         # The other columns stay on the executors, and come empty, since the roles may name them.
-        used = {*roles.keys, *roles.choose(dataset.columns), *selector.carried}
+        used = {*roles.keys, *roles.choose(dataset.columns), *reader.carried}
         empty = functions.lit(None).cast("boolean")
         rows = dataset.select(
             *(column(x) if x in used else empty.alias(x) for x in dataset.columns)

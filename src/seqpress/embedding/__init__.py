@@ -1,0 +1,1 @@
+"""The Embedder: all the code that makes a vector. It needs no PyTorch."""

@@ -1,0 +1,1 @@
+"""From tables and arrays to entities, cut-offs, samples and labels."""

@@ -1,0 +1,78 @@
+"""What the user says about an input: once for the model, and anew with each call."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from seqpress.errors import SeqpressError, listing
+from seqpress.io.table import ROW
+
+
+def check_names(given: Collection[str], available: Collection[str], parameter: str) -> None:
+    if absent := [name for name in given if name not in available]:
+        raise SeqpressError(
+            f"{parameter} names {listing(absent)}, which is not among {listing(available, 30)}."
+        )
+
+
+@dataclass(frozen=True)
+class Roles:
+    id: str | None
+    time: list[str]  # the first is the clock, and the rest order its ties
+    label: str | None
+    fields: list[str] | None
+    ignore: list[str]
+    categorical: list[str]
+    numeric: list[str]
+    sequence: list[str] = field(default_factory=list)  # columns with a whole sequence per cell
+    length: str | None = None
+    wide: bool = False
+    window: int | None = None
+    stride: int | None = None
+    time_unit: str | None = None
+    id_type: str | None = None  # settled by a fit
+    steps: list[str] | None = None  # the columns of the fitted wide table, in order
+
+    @property
+    def keys(self) -> list[str]:
+        return ([self.id] if self.id else []) + self.time
+
+    @property
+    def named(self) -> list[str]:
+        single = filter(None, [self.label, self.length])
+        lists = self.fields or [], self.ignore, self.categorical, self.numeric, self.sequence
+        return [*self.keys, *single, *(name for names in lists for name in names)]
+
+    def check(self, columns: list[str], labels_apart: bool = False) -> None:
+        """At fit only: later inputs need not have the label, nor the ignored columns."""
+        label = [self.label] if self.label else []
+        for parameter, names in (
+            ("label", [] if labels_apart else label),
+            ("ignore", self.ignore),
+            ("fields", self.fields),
+        ):
+            check_names(names or [], columns, parameter)
+        if both := [name for name in self.categorical if name in self.numeric]:
+            raise SeqpressError(f"{listing(both)} cannot be both categorical and numeric.")
+        if twice := [name for name in self.fields or [] if name in self.keys + label]:
+            raise SeqpressError(f"{listing(twice)} cannot be a field and the id, time or label.")
+
+    def choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:
+        """The columns that are fields."""
+        others = {
+            *self.keys,
+            self.label,
+            self.length,
+            ROW,
+            *self.ignore,
+            *(set(incidental) - set(self.named)),
+        }
+        return [name for name in dict.fromkeys(self.fields or columns) if name not in others]
+
+
+class Request(NamedTuple):
+    data: Any
+    as_of: Any = None
+    lookback: Any = None
+    lengths: Any = None
+    extent: Any = None  # where `data` is a part of the input: the whole's first and last time

@@ -1,0 +1,56 @@
+"""Choose the sequences to fit on, and those to validate on, by a stable hash of the id."""
+
+import numpy as np
+import polars as pl
+
+from seqpress.errors import SeqpressError
+from seqpress.inputs.reader import Events
+from seqpress.io.cells import stable_hash
+
+# the most that a fit looks at
+SEQUENCES = 100_000
+EVENTS = 5_000_000
+FEWEST = 256  # sequences, however long they are
+VALIDATED = 512  # the most sequences to validate on
+LABELLED = 8192  # the most labelled sequences that are sure of a place in the sample
+SPARE = 10  # with fewer entities than this, none is held out
+
+
+def choose(ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES) -> np.ndarray:
+    """Sequences that have events, in the order of their ids' hashes."""
+    order = np.argsort(stable_hash(ids), kind="stable")
+    order = order[lengths[order] > 0]
+    return order[: min(max(lengths[order].cumsum().searchsorted(EVENTS), FEWEST), most)]
+
+
+def pick(
+    ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES, labelled: np.ndarray | None = None
+) -> np.ndarray:
+    """The histories to fit on. Labelled ones come first."""
+    if not lengths.any():
+        raise SeqpressError(
+            "There are no events to learn from: the input is empty, or as_of is before them all."
+        )
+    chosen = choose(ids, lengths, most)
+    if labelled is None:
+        return chosen
+    first = choose(ids, lengths * labelled, LABELLED)
+    return np.r_[first, chosen[~np.isin(chosen, first)]]
+
+
+def sample(
+    events: Events, most: int = SEQUENCES, labelled: np.ndarray | None = None
+) -> tuple[Events, np.ndarray]:
+    """What `pick` picks, and which of `found` that is."""
+    histories = events.histories
+    chosen = pick(histories.keys.to_series(), histories.lengths, most, labelled)
+    return events._replace(histories=histories.take(chosen)), chosen
+
+
+def split(ids: pl.Series, fraction: float, most: int = VALIDATED) -> int:
+    """Where validation starts among the ids as `choose` orders them. No id is on both sides."""
+    firsts = ids.is_first_distinct().arg_true().to_numpy()
+    if len(firsts) < SPARE or fraction == 0:
+        return len(ids)
+    held_out = min(max(round(fraction * len(ids)), 1), most)
+    return int(firsts[np.clip(firsts.searchsorted(len(ids) - held_out), 1, len(firsts) - 1)])

@@ -1,0 +1,60 @@
+"""Open Parquet and Arrow files, with their times in the zones that they mean."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from seqpress.io.zones import UTC, with_named_zones
+
+
+def _arrow_source(source: Path | bytes) -> Any:
+    import pyarrow as pa
+
+    return pa.BufferReader(source) if isinstance(source, bytes) else pa.memory_map(str(source))
+
+
+def dictionary_columns(table: Any) -> list[str]:
+    import pyarrow as pa
+
+    if not isinstance(table.schema, pa.Schema):
+        return []
+    return [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+
+
+def from_arrow(table: Any) -> pl.DataFrame:
+    import pyarrow as pa
+
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        table = table.cast(with_named_zones(table.schema))
+    return pl.DataFrame(table)
+
+
+def scan_parquet(source: Path | bytes) -> pl.LazyFrame:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    int96 = []
+    # Polars has types that Arrow lacks, and it reports a damaged file itself.
+    with suppress(pa.ArrowException, OSError), _arrow_source(source) as opened:
+        file = ParquetFile(opened)
+        if with_named_zones(file.schema_arrow) != file.schema_arrow:
+            return from_arrow(file.read()).lazy()
+        int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
+    frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    # Spark's INT96 timestamps are instants, though the file does not say so.
+    instants = pl.selectors.by_name(int96, require_all=False) & pl.selectors.datetime(
+        time_zone=None
+    )
+    return frame.with_columns(instants.dt.replace_time_zone(UTC)) if int96 else frame
+
+
+def scan_arrow(source: Path | bytes) -> pl.LazyFrame:
+    import pyarrow as pa
+
+    with suppress(pa.ArrowException, OSError), _arrow_source(source) as opened:
+        file = pa.ipc.open_file(opened)
+        if with_named_zones(file.schema) != file.schema:
+            return from_arrow(file.read_all()).lazy()
+    return pl.scan_ipc(source, glob=False, hive_partitioning=False)

@@ -1,1 +1,0 @@
-"""The networks, their losses and the training loop: tensors in, tensors out."""

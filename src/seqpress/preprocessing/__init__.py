@@ -1,0 +1,1 @@
+"""Fitted encoders of categories, numbers, time and tokens."""

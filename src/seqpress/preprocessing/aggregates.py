@@ -1,0 +1,190 @@
+"""What a practitioner computes by hand, in the input's own columns: the floor for the vectors."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.io.numbers import as_numbers
+from seqpress.io.table import ROW, Table
+from seqpress.kernels.pooling import HIGH, LAST, LOW, MEAN, PRESENT, SPREAD, describe
+from seqpress.preprocessing.events import Encoded, EventPreprocessor
+from seqpress.preprocessing.fields import Category
+from seqpress.preprocessing.time_encoder import DAY, measure
+from seqpress.ragged import Ragged, ranges
+
+# categories that get a share; the most of a field with means by category
+COMMON = 200
+GROUPED = 50
+TOPICS = 256
+WORDS = 500
+HAN = r"\u3040-\u30ff\u3400-\u9fff"  # with kana
+TOKEN = rf"[{HAN}]|[^\W{HAN}]{{2,}}"
+
+Column = tuple[str, np.ndarray, bool]  # its name, its values, and whether they are logarithms
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+class Aggregates(NamedTuple):
+    names: list[str]
+    values: np.ndarray  # (entities, names), NaN where undefined
+    logged: list[bool]  # which columns went through `signed_log`
+
+    @classmethod
+    def of(cls, columns: Iterator[Column]) -> Self:
+        names, values, logged = zip(*columns, strict=True)
+        return cls(list(names), np.array(values, np.float32).T, list(logged))
+
+    def in_units(self, column: int) -> np.ndarray:
+        """A column's values without their logarithm."""
+        values = self.values[:, column].astype(np.float64)
+        return np.sign(values) * np.expm1(np.abs(values)) if self.logged[column] else values
+
+
+def _statistics(values: np.ndarray, batch: Ragged) -> np.ndarray:
+    """(events,) -> (statistics, sequences)"""
+    column = np.ascontiguousarray(values[:, None], np.float32)
+    return describe(column, np.zeros(len(column), np.int32), 1, batch.offsets)[:, :, 0, 0].T
+
+
+def _of_time(encoded: Encoded, batch: Ragged) -> Iterator[Column]:
+    histories = encoded.histories
+    clock = encoded.clock
+    if clock is None or histories.times is None or histories.cutoff_times is None:
+        return
+    times = histories.times[ranges(histories.starts, batch.lengths)]
+    calendar = clock.reading.calendar
+    measures = measure(times, batch.offsets, histories.cutoff_times, calendar)
+    moments = np.bincount(batch.owners, measures["gap"] != 0, len(batch))
+    yield from (("distinct times", moments, False), ("distinct times", np.log1p(moments), True))
+    gap, elapsed, place = (
+        _statistics(x / (DAY if calendar else 1), batch) for x in measures.values()
+    )
+    unit = ", days" if calendar else ""
+    yield "days since the last event" if calendar else "first time", place[LOW], False
+    yield "days since the first event" if calendar else "last time", place[HIGH], False
+    yield f"time from first to last{unit}", elapsed[HIGH], False
+    yield f"mean gap{unit}", np.log1p(gap[MEAN]), True
+    yield f"longest gap{unit}", np.log1p(gap[HIGH]), True
+
+
+def _of_number(name: str, values: np.ndarray, batch: Ragged) -> Iterator[Column]:
+    statistics = _statistics(signed_log(values), batch)
+    for word, which in (("typical", MEAN), ("lowest", LOW), ("highest", HIGH), ("last", LAST)):
+        yield f"{word} {name}", statistics[which], True
+    yield (
+        f"relative spread of {name}",
+        np.where(statistics[PRESENT] > 1, statistics[SPREAD], np.nan),
+        False,
+    )
+    totals = np.bincount(batch.owners, np.nan_to_num(values), len(batch))
+    yield f"total {name}", signed_log(totals), True
+
+
+def _of_category(schema: EventPreprocessor, index: int, batch: Ragged) -> Iterator[Column]:
+    field = schema.fields.categories[index]
+    numbers = schema.fields.numbers
+    codes = np.ascontiguousarray(batch.codes[:, index])
+    common = field.vocabulary[:COMMON]
+    pairs, counts = np.unique(batch.owners * field.size + codes, return_counts=True)
+    owners, kinds = np.divmod(pairs, field.size)
+    yield f"distinct {field.name}", np.log1p(np.bincount(owners, minlength=len(batch))), True
+    shares = np.zeros((len(common) + 1, len(batch)), np.float32)
+    shares[np.minimum(kinds, len(common)), owners] = counts / batch.lengths[owners]
+    for value, share in zip(common, shares, strict=False):
+        yield f"share of {field.name} = {value}", share, False
+    if numbers and len(common) <= GROUPED:
+        first = np.ascontiguousarray(batch.numbers[:, :1], np.float32)
+        within = describe(first, codes, len(common), batch.offsets)[..., 0]
+        for code, value in enumerate(common):
+            where = f"{numbers[0].name} where {field.name} = {value}"
+            yield from (
+                (f"{x} {where}", within[:, i, code], False)
+                for x, i in (("mean", MEAN), ("last", LAST))
+            )
+
+
+def event_aggregates(schema: EventPreprocessor, encoded: Encoded, table: Table) -> Aggregates:
+    """Recency, frequency, gaps, numeric statistics, category shares and means by category."""
+    batch = replace(encoded, clock=None).batch(slice(None))
+    rows = encoded.originals()
+    given = [as_numbers(rows[field.name], rows[ROW], table) for field in schema.fields.numbers]
+    batch = replace(
+        batch, numbers=np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)
+    )
+
+    def columns() -> Iterator[Column]:
+        yield from (("events", batch.lengths, False), ("events", np.log1p(batch.lengths), True))
+        yield from _of_time(encoded, batch)
+        for field, values in zip(schema.fields.numbers, batch.numbers.T, strict=True):
+            yield from _of_number(field.name, values, batch)
+        for index in range(len(schema.fields.categories)):
+            yield from _of_category(schema, index, batch)
+
+    return Aggregates.of(columns())
+
+
+def flat_aggregates(
+    categories: list[Category], codes: np.ndarray, names: list[str], numbers: np.ndarray
+) -> Aggregates:
+    """The rows as they are, with a column for each common category."""
+
+    def columns() -> Iterator[Column]:
+        for name, values in zip(names, numbers.T, strict=True):
+            yield name, values.clip(-1e30, 1e30), False
+        for field, column in zip(categories, codes.T, strict=True):
+            for code, value in enumerate(field.vocabulary[:COMMON]):
+                yield f"share of {field.name} = {value}", column == code, False
+
+    return Aggregates.of(columns())
+
+
+def text_topics(texts: pl.Series) -> Any:
+    """TF-IDF of words (for Chinese, of characters) and their pairs, then an SVD; fitted."""
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+
+    analyzer = "char" if 2 * texts.str.contains(f"[{HAN}]").sum() > len(texts) else "word"
+    tfidf = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    counts = tfidf.fit_transform(texts)
+    return make_pipeline(
+        tfidf, TruncatedSVD(min(TOPICS, *counts.shape), random_state=0).fit(counts)
+    )
+
+
+def _words(texts: pl.Series) -> pl.DataFrame:
+    """Each text's distinct words, for the words that occur in several texts."""
+    words = texts.str.to_lowercase().str.extract_all(TOKEN).list.unique().alias("word")
+    pairs = words.to_frame().with_row_index("text").explode("word", empty_as_null=False)
+    return pairs.filter(pl.len().over("word") > 1)
+
+
+def _of_length(texts: pl.Series) -> Iterator[Column]:
+    yield "characters", np.log1p(texts.str.len_chars().to_numpy()), True
+
+
+def text_aggregates(texts: pl.Series) -> Aggregates:
+    def columns() -> Iterator[Column]:
+        yield from _of_length(texts)
+        with suppress(ValueError):  # too few words occur twice
+            topics = text_topics(texts).transform(texts)
+            yield from ((f"topic {i}", x, False) for i, x in enumerate(topics.T))
+
+    return Aggregates.of(columns())
+
+
+def word_traits(texts: pl.Series) -> Aggregates:
+    def columns() -> Iterator[Column]:
+        yield from _of_length(texts)
+        holders = _words(texts).group_by("word").agg("text", count=pl.len())
+        for word, rows, _ in holders.top_k(WORDS, by=["count", "word"]).sort("word").rows():
+            yield f'share with "{word}"', np.bincount(rows, minlength=len(texts)), False
+
+    return Aggregates.of(columns())

@@ -1,0 +1,170 @@
+"""Category and number fields: which columns they are, and their codes and scales."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.errors import listing
+from seqpress.io.cells import as_text
+from seqpress.io.numbers import as_numbers
+from seqpress.io.table import ROW, Log, Table
+from seqpress.preprocessing.scaling import GROUP_ROWS, Scaler
+
+VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
+SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
+SCALING_FIELDS = 32  # the most category fields that are tried for that
+EXPLAINED = 0.5  # of a number's variance, above which it is scaled within a category
+
+
+def _spelled(column: pl.Series, boolean: bool) -> pl.Series:
+    text = as_text(column)
+    if boolean and column.dtype != pl.Boolean:
+        return text.str.to_lowercase().replace({"1": "true", "0": "false"})
+    return text
+
+
+@dataclass(frozen=True)
+class Category:
+    """Codes run from the commonest value to the rarest; then come unknown, and missing."""
+
+    name: str
+    vocabulary: list[str]
+    type: str  # "text", "integer", "float" or "boolean": what decoding gives back
+
+    @classmethod
+    def fit(cls, column: pl.Series, most: int = VOCABULARY) -> Self:
+        counts = as_text(column).alias("value").drop_nulls().value_counts()
+        kind = "float" if column.dtype.is_float() else "text"
+        kind = "integer" if column.dtype.is_signed_integer() else kind
+        if len(counts) and counts["value"].str.to_lowercase().is_in(["true", "false"]).all():
+            kind = "boolean"
+            counts = _spelled(column, True).alias("value").drop_nulls().value_counts()
+        ranked = counts.sort("count", "value", descending=[True, False])["value"]
+        return cls(column.name, ranked.head(most).to_list(), kind)
+
+    @property
+    def size(self) -> int:
+        return len(self.vocabulary) + 2
+
+    @cached_property
+    def _codes(self) -> pl.Enum:
+        return pl.Enum(self.vocabulary)
+
+    def encode(self, column: pl.Series) -> np.ndarray:
+        text = _spelled(column, self.type == "boolean")
+        unknown = len(self.vocabulary)
+        codes = text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+        if codes.null_count() > text.null_count():  # pandas writes 7 as 7.0 beside missing cells
+            other = text.str.replace(r"^(-?\d+)$", "${1}.0.0").str.strip_suffix(".0")
+            codes = codes.fill_null(
+                other.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+            )
+        codes = codes.fill_null(unknown) + text.is_null() if codes.has_nulls() else codes
+        return codes.to_numpy()
+
+    def decode(self, codes: np.ndarray) -> pl.Series:
+        values = pl.Series(self.name, [*self.vocabulary, None, None], pl.String)
+        if self.type == "boolean":
+            values = values == "true"
+        elif self.type != "text":
+            values = values.cast(pl.Int64 if self.type == "integer" else pl.Float64)
+        return values.gather(codes)
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    scaler: Scaler
+    within: int | None  # the category field whose values each have a scale of their own
+
+    @classmethod
+    def fit(
+        cls, name: str, values: np.ndarray, candidates: dict[int, np.ndarray], linear: bool
+    ) -> Self:
+        """`candidates` holds the codes of the category fields that it may be scaled within."""
+        scaler = Scaler.fit(values, linear)
+        known = ~np.isnan(values)
+        scaled = scaler.scale(values)[known]
+        explained = {field: _explained(scaled, codes[known]) for field, codes in candidates.items()}
+        if max(explained.values(), default=0) <= EXPLAINED:
+            return cls(name, scaler, None)
+        within = max(explained, key=explained.__getitem__)
+        return cls(name, Scaler.fit(values, linear, candidates[within]), within)
+
+    def _groups(self, codes: np.ndarray) -> np.ndarray | None:
+        return None if self.within is None else codes[:, self.within]
+
+    def encode(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.scaler.scale(values, self._groups(codes))
+
+    def decode(self, scaled: np.ndarray, codes: np.ndarray) -> pl.Series:
+        return pl.Series(self.name, self.scaler.restore(scaled, self._groups(codes))).fill_nan(None)
+
+
+def _explained(values: np.ndarray, groups: np.ndarray) -> float:
+    counts = np.bincount(groups)
+    if not 0 < len(counts) <= min(SCALING_GROUPS, len(values) / GROUP_ROWS) or values.var() < 1e-9:
+        return 0.0
+    between = np.bincount(groups, values - values.mean()) ** 2 / np.maximum(counts, 1)
+    return round(float(between.sum() / len(values) / values.var()), 6)
+
+
+@dataclass(frozen=True)
+class Fields:
+    order: list[str]  # as in the input
+    categories: list[Category]
+    numbers: list[Number]
+
+    @classmethod
+    def fit(
+        cls,
+        rows: pl.DataFrame,
+        categories: list[str],
+        numbers: list[str],
+        table: Table,
+        linear: bool,
+    ) -> Self:
+        fitted = [Category.fit(rows[name]) for name in categories]
+        small = [i for i, field in enumerate(fitted) if len(field.vocabulary) <= SCALING_GROUPS]
+        candidates = {i: fitted[i].encode(rows[categories[i]]) for i in small[:SCALING_FIELDS]}
+        scaled = [
+            Number.fit(name, as_numbers(rows[name], rows[ROW], table), candidates, linear)
+            for name in numbers
+        ]
+        names = {*categories, *numbers}
+        return cls([name for name in rows.columns if name in names], fitted, scaled)
+
+    def encode(self, rows: pl.DataFrame, table: Table, log: Log) -> tuple[np.ndarray, np.ndarray]:
+        """-> codes (rows, categories) and scaled values (rows, numbers)"""
+        codes = encode_categories(self.categories, rows, log)
+        values = np.empty((len(rows), len(self.numbers)), np.float32)
+        for i, number in enumerate(self.numbers):
+            values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], table), codes)
+        return codes, values
+
+    def typed(self, rows: pl.DataFrame, name: str, table: Table) -> pl.Series:
+        """A field's column as it was given, but with a text file's numbers parsed."""
+        if table.separator and any(number.name == name for number in self.numbers):
+            return pl.Series(name, as_numbers(rows[name], rows[ROW], table), nan_to_null=True)
+        return rows[name]
+
+    def decode(self, codes: np.ndarray, values: np.ndarray) -> list[pl.Series]:
+        columns = [field.decode(codes[:, i]) for i, field in enumerate(self.categories)]
+        columns += [field.decode(values[:, i], codes) for i, field in enumerate(self.numbers)]
+        return sorted(columns, key=lambda column: self.order.index(column.name))
+
+
+def encode_categories(fields: list[Category], rows: pl.DataFrame, log: Log) -> np.ndarray:
+    codes = np.empty((len(rows), len(fields)), np.int32)
+    for i, field in enumerate(fields):
+        codes[:, i] = column = field.encode(rows[field.name])
+        if (unseen := column == len(field.vocabulary)).any():
+            examples = rows[field.name].filter(unseen).unique(maintain_order=True)
+            log(
+                f'"{field.name}" has unseen categories in {unseen.sum():,} of {len(rows):,} '
+                f"events ({listing(examples.head(4), 3)}); they count as unknown."
+            )
+    return codes

@@ -1,0 +1,175 @@
+"""Flat rows, as a matrix or a table: their codes and scaled numbers, and the way back."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.errors import SeqpressError
+from seqpress.inputs.ids import check_ids, id_type_of
+from seqpress.inputs.roles import Roles
+from seqpress.io.numbers import as_numbers
+from seqpress.io.table import ROW, Log, Table
+from seqpress.io.totals import refuse_totals
+from seqpress.preprocessing.columns import (
+    ColumnTypes,
+    Sample,
+    describe_columns,
+    incidental_notes,
+    infer_column_types,
+)
+from seqpress.preprocessing.fields import Category, encode_categories
+from seqpress.preprocessing.scaling import HUGE
+
+VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
+MEASURED = 20_000  # rows that set the scales
+TAIL = 10.0  # scaled values grow logarithmically beyond this
+JUDGED_COLUMNS = 50
+ALIKE_COLUMNS = 16
+ALIKE_SHARE = 0.75
+
+
+class Rows(NamedTuple):
+    """A table's fields, with the numbers apart; a matrix has nothing else."""
+
+    numbers: np.ndarray  # (rows, numbers), NaN where missing
+    others: pl.DataFrame
+    ids: pl.Series | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        others = self.others[rows] if self.others.width else self.others
+        return Rows(self.numbers[rows], others, None if self.ids is None else self.ids.gather(rows))
+
+
+def infer_rows(table: Table, roles: Roles) -> tuple[Rows, ColumnTypes, list[str]]:
+    """At fit: the table's rows, what its columns are, and the order of the fields."""
+    table = table.aligned(roles.named)
+    roles.check(table.schema.names())
+    names = roles.choose(table.schema.names(), table.incidental)
+    rows = table.collect(roles.keys + names)
+    # Among many columns, such as pixels or counts of words, some would look like codes by chance.
+    sample = Sample(rows, table, bool(table.separator), values_decide=len(names) <= JUDGED_COLUMNS)
+    types = infer_column_types(sample, names, roles)
+    # A pixel that is always black is still part of the picture.
+    constant = [name for name, note in types.notes.items() if note.startswith("constant")]
+    if len(types.numbers) >= ALIKE_COLUMNS and constant:
+        types = infer_column_types(sample, names, replace(roles, fields=constant))
+    types.notes.update(incidental_notes(table, roles))
+    fields = {*types.categories, *types.numbers}
+    if rows.is_empty() or not fields:
+        raise SeqpressError(f"There is nothing to learn from: {table.name} has no row or no field.")
+    found = _to_rows(rows, types.categories, types.numbers, roles.id, table)
+    return found, types, [name for name in names if name in fields]
+
+
+def read_rows(table: Table, categories: list[str], numbers: list[str], id: str | None) -> Rows:
+    names = [*filter(None, [id]), *categories, *numbers]
+    return _to_rows(table.aligned(names).collect(names), categories, numbers, id, table)
+
+
+def _to_rows(
+    rows: pl.DataFrame, categories: list[str], numbers: list[str], id: str | None, table: Table
+) -> Rows:
+    refuse_totals(rows, table, id)
+    matrix = np.empty((len(numbers), len(rows)))
+    for column, name in zip(matrix, numbers, strict=True):
+        column[:] = as_numbers(rows[name], rows[ROW], table)
+    ids = check_ids(rows[id], rows[ROW], table) if id else None
+    return Rows(matrix.T, rows.select(pl.selectors.by_name(categories)), ids)
+
+
+def _scales(numbers: np.ndarray, how: str) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each column's centre and unit. A few wild values set neither."""
+    ordered = np.sort(np.array(numbers[:MEASURED].T, np.float64, order="C").clip(-HUGE, HUGE))
+    counts = np.maximum((~np.isnan(ordered)).sum(1, keepdims=True), 1)
+    ordered[np.isnan(ordered[:, 0]), 0] = 0
+    low, high = (
+        np.take_along_axis(ordered, at, 1) for at in (counts // 1000, counts - 1 - counts // 1000)
+    )
+    spread = np.where(high > low, high - low, np.inf)
+    tame = ordered.clip(low - spread, high + spread)
+    centre = np.nanmean(tame, 1)
+    deviation = np.nanstd(tame, 1)
+    extent = np.nanmax(tame, 1) - tame[:, 0]
+    varies = extent > 0
+    if how == "auto":  # many columns of one range, such as pixels, are measured in one unit already
+        alike = np.count_nonzero(extent > extent.max(initial=0) / 2)
+        how = "range" if alike >= max(ALIKE_COLUMNS, ALIKE_SHARE * varies.sum()) else "standard"
+    unit = {"standard": deviation, "range": extent, "shared": varies * 1.0}[how]
+    if varies.any():
+        unit = unit * np.sqrt(np.mean((deviation[varies] / unit[varies]) ** 2))
+    return centre, np.where(varies, unit, max(unit.max(initial=0), 1.0)), how
+
+
+@dataclass(frozen=True)
+class Columns:
+    order: list[str]  # every field, as in the input
+    categories: list[Category]
+    numbers: list[str]
+    centre: np.ndarray
+    unit: np.ndarray
+    scale: str
+    is_table: bool
+    notes: dict[str, str]
+    id_type: str | None = None
+
+    @classmethod
+    def fit(
+        cls, rows: Rows, types: ColumnTypes, order: list[str], scale: str, is_table: bool
+    ) -> Self:
+        categories = [Category.fit(column, VOCABULARY) for column in rows.others]
+        centre, unit, scale = _scales(rows.numbers, scale)
+        return cls(
+            order=order,
+            categories=categories,
+            numbers=types.numbers,
+            centre=centre,
+            unit=unit,
+            scale=scale,
+            is_table=is_table,
+            notes=types.notes,
+            id_type=None if rows.ids is None else id_type_of(rows.ids),
+        )
+
+    def encode(self, rows: Rows, log: Log) -> tuple[np.ndarray, np.ndarray]:
+        codes = np.empty((len(rows.numbers), 0), np.int32)
+        if self.categories:
+            codes = encode_categories(self.categories, rows.others, log)
+        kind = rows.numbers.dtype
+        with np.errstate(over="ignore"):
+            scaled = (rows.numbers - self.centre.astype(kind)) / self.unit.astype(kind)
+        if (far := np.abs(scaled) > TAIL).any():
+            excess = np.log1p(np.abs(scaled[far]) - TAIL).clip(max=30)
+            scaled[far] = np.copysign(TAIL + excess, scaled[far])
+        return codes, np.ascontiguousarray(scaled, np.float32)
+
+    def decode(self, codes: np.ndarray, scaled: np.ndarray) -> np.ndarray | pl.DataFrame:
+        numbers = scaled * self.unit + self.centre
+        if not self.is_table:
+            return numbers
+        columns = [field.decode(codes[:, i]) for i, field in enumerate(self.categories)]
+        columns += [
+            pl.Series(name, x, nan_to_null=True)
+            for name, x in zip(self.numbers, numbers.T, strict=True)
+        ]
+        return pl.DataFrame(columns)[self.order]
+
+    def describe(self) -> str:
+        scale = {
+            "standard": "standardised",
+            "range": "scaled by its range",
+            "shared": "on one scale",
+        }
+        taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in self.categories}
+        shown = [name for name in self.order if name in taken or len(self.numbers) <= 30]
+        lines = [(name, taken.get(name, "number")) for name in shown]
+        heading = (
+            f"Flat rows of {len(self.categories):,} categories and {len(self.numbers):,} numbers"
+        )
+        return describe_columns(f"{heading}, each number {scale[self.scale]}.", lines, self.notes)
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        state = state | {"categories": [Category(**field) for field in state["categories"]]}
+        return cls(**state)

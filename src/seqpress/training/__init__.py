@@ -1,0 +1,1 @@
+"""The training loop, the objectives, and solving the projection."""
