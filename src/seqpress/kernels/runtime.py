@@ -1,8 +1,7 @@
-"""Threads and memory for the kernels."""
+"""Compilation and memory for the kernels."""
 
 import ctypes
 import math
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -32,23 +31,6 @@ def _compiled(parallel: bool) -> Callable[[Callable[..., Any]], Any]:
 
 serial = _compiled(parallel=False)
 parallel = _compiled(parallel=True)
-
-# Numba's fallback thread pool aborts the process when two threads enter it at once.
-_pool = threading.Lock()
-
-
-def run(kernel: Callable[..., None], workers: int, *arguments: Any) -> None:
-    """Call a parallel kernel whose first argument is the number of shares to cut its work into."""
-    with _pool:
-        before = numba.get_num_threads()
-        if workers >= before:
-            return kernel(workers, *arguments)
-        numba.set_num_threads(workers)
-        try:
-            kernel(workers, *arguments)
-        finally:
-            numba.set_num_threads(before)
-
 
 # Fresh memory costs a page fault per 4 KB, so a few buffers of each middling size are kept. For
 # larger ones NumPy asks for huge pages, which torch does not.

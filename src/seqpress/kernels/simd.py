@@ -6,6 +6,7 @@ NUMBA_BOUNDSCHECK=1.
 
 import math
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,9 @@ def _geometry() -> tuple[int, int]:
         return 16, 6
     if "+avx" in enabled:
         return 8, 3
-    return 4, 6 if "+neon" in enabled else 2
+    # Every 64-bit Arm processor has NEON, but LLVM may report no features at all, as on macOS.
+    has_neon = "+neon" in enabled or platform.machine().lower() in ("arm64", "aarch64")
+    return 4, 6 if has_neon else 2
 
 
 LANES, ROWS = _geometry()
