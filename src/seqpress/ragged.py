@@ -1,10 +1,14 @@
 """Sequences of any lengths, as flat arrays and offsets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+
+BATCH_EVENTS = 2**18
+BATCH_SEQUENCES = 2048
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -30,6 +34,11 @@ def chunks(lengths: np.ndarray, events: int, sequences: int) -> list[slice]:
         slices.append(slice(start, stop))
         start = stop
     return slices or [slice(0, 0)]
+
+
+def batch_slices(lengths: np.ndarray, sequences: int = BATCH_SEQUENCES) -> list[slice]:
+    """Runs of sequences that are worth one call each, and bound its memory."""
+    return chunks(lengths, BATCH_EVENTS, sequences)
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,9 @@ class Ragged:
         """One stretch of each of `sequences`; `starts` count from the sequence's first event."""
         return self._gather(ranges(self.offsets[sequences] + starts, lengths), lengths)
 
+    def batches(self) -> Iterator[Self]:
+        return map(self.take, batch_slices(self.lengths))
+
     def keep(self, events: np.ndarray) -> Self:
         """The events at which a mask is true."""
         lengths = np.bincount(self.owners[events], minlength=len(self))
@@ -98,9 +110,7 @@ class Layout:
     categories: list[int]  # codes per category field; the last two mean unknown and missing
     values: int  # number fields, the first columns of `numbers`
     clock: list[str]  # the columns derived from time, which follow; "gap" is the first
-    series: bool
     length: int  # of a typical sequence
-    text: bool = False  # one field of tokens, whose code for missing starts and ends a text
 
     @property
     def numbers(self) -> int:

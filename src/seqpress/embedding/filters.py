@@ -1,121 +1,139 @@
-"""A fixed bank of zero-mean dilated filters: what lets an LSTM read a long series in few steps."""
+"""A fixed bank of zero-mean dilated filters: what lets an LSTM read a long series in few steps.
 
-from typing import NamedTuple
+A bank is a dict of `mix` (channels, filters), `taps`, `thresholds`, `dilations`, the `stride` of
+its responses and the `limit` at which they are cut off.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from seqpress.embedding.array_ops import Array
+from seqpress.embedding.block import Batch, Block
 from seqpress.kernels import filters as kernel
 from seqpress.kernels import threads
 from seqpress.kernels.filters import GROUP, SLOTS, TAPS, THRESHOLDS
-from seqpress.kernels.interpolation import fill_gaps
+from seqpress.kernels.interpolation import fill_gaps, resample
+from seqpress.kernels.matmul import NARROW
 from seqpress.kernels.runtime import aligned
-from seqpress.nn.layers import to_device
-from seqpress.ragged import Layout, Ragged, offsets_of
+from seqpress.ragged import Layout, Ragged, offsets_of, ranges
 
-STEPS = 24  # that a typical series is strided down to
-DILATIONS = 8
-CALIBRATION_SERIES = 48
-CALIBRATION_STEPS = 1024
-# the LSTM reads so many mixtures of responses, each cut off here
-WIDTH = 48
-STRONGEST = 4.0
+FilterBank = dict[str, Any]
 
 
 class Responses(NamedTuple):
-    strided: Tensor  # (steps, WIDTH)
+    strided: Array  # (steps, mixtures or filters)
     offsets: np.ndarray  # of the strided steps
-    pooled: Tensor  # (sequences, SLOTS * filters), if asked for
+    pooled: np.ndarray  # (sequences, SLOTS * filters), if asked for
 
 
-def complete(batch: Ragged, channels: int) -> np.ndarray:
-    """The number fields, with missing values interpolated."""
-    values = np.ascontiguousarray(batch.numbers[:, :channels])
+def interpolated(events: Ragged, channels: int) -> np.ndarray:
+    """The number fields, without missing values."""
+    values = np.ascontiguousarray(events.numbers[:, :channels])
     if np.isnan(values).any():
-        fill_gaps(values := values.copy(), batch.offsets)
+        values = values.copy()
+        fill_gaps(values, events.offsets)
     return values
 
 
-class FilterBank(nn.Module):
-    mix: Tensor
-    taps: Tensor
-    thresholds: Tensor
-    dilations: Tensor
+def respond(
+    bank: FilterBank, events: Ragged, mixing: np.ndarray | None = None, pool: bool = False
+) -> Responses:
+    """mixing: (mixtures, filters). Without it, there is a strided column for each filter."""
+    channels, count = bank["mix"].shape
+    offsets = offsets_of(-(-events.lengths // bank["stride"]))
+    width = count if mixing is None else len(mixing)
+    narrowing = aligned(0 if mixing is None else mixing.size)
+    if mixing is not None:
+        narrowing.reshape(count, width)[:] = mixing.T
+    longest = events.lengths.max(initial=1)  # a dilation beyond it would read only zeros
+    flat = kernel.Bank(
+        mix=bank["mix"].ravel(),
+        taps=bank["taps"].ravel(),
+        thresholds=bank["thresholds"].ravel(),
+        dilations=bank["dilations"].clip(1, longest),
+        stride=bank["stride"],
+        limit=float(bank["limit"]),
+        narrowing=narrowing,
+    )
+    strided = aligned(offsets[-1], width)
+    pooled = aligned(len(events), SLOTS * count * pool)
+    workers = threads.workers(len(events))
+    threads.run(
+        kernel.respond,
+        workers,
+        interpolated(events, channels),
+        events.offsets,
+        flat,
+        strided.ravel(),
+        offsets * width,
+        pooled,
+        aligned(workers, kernel.scratch_size(longest, flat)),
+    )
+    return Responses(strided, offsets, pooled)
 
-    def __init__(self, layout: Layout, count: int) -> None:
-        super().__init__()
-        self.count = -(-count // GROUP) * GROUP
-        self.stride = -(-layout.length // STEPS)
-        self.length = layout.length
-        self.register_buffer("mix", torch.zeros(layout.values, self.count))
-        self.register_buffer("taps", torch.zeros(TAPS, self.count))
-        self.register_buffer("thresholds", torch.zeros(THRESHOLDS, self.count))
-        self.register_buffer("dilations", torch.ones(self.count // GROUP, dtype=torch.int64))
 
-    def fit(self, data: Ragged, rng: np.random.Generator) -> None:
-        """Draw the filters, scale their responses alike, and set thresholds at their quantiles."""
-        channels = len(self.mix)
-        groups = len(self.dilations)
-        ladder = np.geomspace(1, max(1, (self.length - 1) / (TAPS - 1)), min(DILATIONS, groups))
-        self.dilations[:] = torch.from_numpy(np.resize(ladder, groups))
-        taps = rng.normal(size=self.taps.shape)
-        taps[:, ::2] = taps[:, ::2].cumsum(0)  # random walks respond to smooth shapes
-        self.taps[:] = torch.from_numpy(taps - taps.mean(0))
-        mixed = np.floor(2 ** rng.uniform(0, np.log2(min(channels, TAPS) + 1), self.count))
-        chosen = rng.random(self.mix.shape).argsort(0) < mixed
-        self.mix[:] = torch.from_numpy(chosen * rng.choice([-1, 1], self.mix.shape))
+def stride_down(events: Ragged, offsets: np.ndarray) -> Ragged:
+    """Shorten to `offsets`: numbers are averaged, and categories are sampled."""
+    lengths = np.diff(offsets)
+    codes = np.empty((offsets[-1], 0), np.int32)
+    if events.codes.shape[1]:
+        steps = ranges(np.zeros_like(lengths), lengths)
+        ratios = np.repeat(events.lengths / np.maximum(lengths, 1), lengths)
+        firsts = np.repeat(events.offsets[:-1], lengths)
+        codes = events.codes[firsts + ((steps + 0.5) * ratios).astype(np.int64)]
+    return Ragged(codes, resample(events.numbers, events.offsets, offsets), offsets)
 
-        sample = rng.permutation(np.flatnonzero(data.lengths))[:CALIBRATION_SERIES]
-        lengths = np.minimum(data.lengths[sample], CALIBRATION_STEPS)
-        batch = data.crop(sample, rng.integers(data.lengths[sample] - lengths + 1), lengths)
-        responses = np.sort(self.respond(batch, 1).strided.numpy().T).T
-        quartiles = responses[[len(responses) // 4, len(responses) * 3 // 4]]
-        scale = quartiles[1] - quartiles[0] + 0.1 * responses.std(0) + 1e-2
-        levels = (np.arange(THRESHOLDS)[:, None] + rng.random(self.thresholds.shape)) / THRESHOLDS
-        thresholds = np.take_along_axis(responses, (levels * len(responses)).astype(int), 0)
-        self.taps /= torch.from_numpy(scale)
-        self.thresholds[:] = torch.from_numpy(thresholds / scale)
 
-    def forward(self, batch: Ragged, weight: Tensor, pool: bool = False) -> Responses:
-        """weight: (WIDTH, filters). The kernel applies it, unless it needs a gradient."""
-        if not torch.is_grad_enabled():
-            return self.respond(batch, self.stride, STRONGEST, pool, weight.numpy(force=True))
-        responses = self.respond(batch, self.stride, STRONGEST, pool)
-        return responses._replace(strided=to_device(responses.strided, weight.device) @ weight.T)
+def shared_responses(batch: Batch, bank: FilterBank, mixing: np.ndarray) -> Responses:
+    """One pass gives both the LSTM's inputs and the filters' own statistics."""
+    return batch.shared("filter responses", lambda: respond(bank, batch.events, mixing, pool=True))
 
-    def respond(
-        self,
-        batch: Ragged,
-        stride: int,
-        limit: float = np.inf,
-        pool: bool = False,
-        weight: np.ndarray | None = None,
-    ) -> Responses:
-        """Without `weight`, a strided column for each filter."""
-        offsets = offsets_of(-(-batch.lengths // stride))
-        workers = threads.workers(len(batch))
-        width = self.count
-        narrowing = aligned(0 if weight is None else weight.size)
-        if weight is not None:
-            width = WIDTH
-            narrowing.reshape(self.count, WIDTH)[:] = weight.T
-        mix, taps, thresholds, dilations = (x.numpy().ravel() for x in self.buffers())
-        longest = batch.lengths.max(initial=1)  # a dilation beyond it would read only zeros
-        bank = kernel.Bank(
-            mix, taps, thresholds, dilations.clip(1, longest), stride, limit, narrowing
-        )
-        strided = aligned(offsets[-1], width)
-        pooled = aligned(len(batch), SLOTS * self.count * pool)
-        threads.run(
-            kernel.respond,
-            workers,
-            complete(batch, len(self.mix)),
-            batch.offsets,
-            bank,
-            strided.ravel(),
-            offsets * width,
-            pooled,
-            aligned(workers, kernel.scratch_size(longest, bank)),
-        )
-        return Responses(torch.from_numpy(strided), offsets, torch.from_numpy(pooled))
+
+def check_bank(block: Block, bank: FilterBank, mixing: np.ndarray, layout: Layout) -> None:
+    count = GROUP * len(bank["dilations"])
+    block.require_array(bank["mix"], (layout.values, count), "mix")
+    block.require_array(bank["taps"], (TAPS, count), "taps")
+    block.require_array(bank["thresholds"], (THRESHOLDS, count), "thresholds")
+    block.require_array(mixing, (len(mixing) - len(mixing) % NARROW, count), "filter_mix")
+    block.require(count and isinstance(bank["stride"], int) and bank["stride"] > 0, "stride")
+
+
+class FilterStatistics(Block):
+    """Each filter's shares above its thresholds in either half of a series, and its extremes."""
+
+    name = "filter_statistics"
+
+    @property
+    def filters(self) -> int:
+        return self.parameters["bank"]["mix"].shape[1]
+
+    @property
+    def width(self) -> int:
+        return SLOTS * self.filters
+
+    def compute(self, batch: Batch) -> np.ndarray:
+        bank = self.parameters["bank"]
+        return shared_responses(batch, bank, self.parameters["filter_mix"]).pooled
+
+    def check(self, layout: Layout) -> None:
+        check_bank(self, self.parameters["bank"], self.parameters["filter_mix"], layout)
+
+
+class SeriesShape(Block):
+    """The series itself: its `channels`, resampled onto `grid` steps."""
+
+    name = "series_shape"
+
+    @property
+    def width(self) -> int:
+        return self.parameters["grid"] * self.parameters["channels"]
+
+    def compute(self, batch: Batch) -> np.ndarray:
+        events = batch.events
+        values = interpolated(events, self.parameters["channels"])
+        grid = np.arange(len(events) + 1) * self.parameters["grid"]
+        return resample(values, events.offsets, grid).reshape(len(events), self.width)
+
+    def check(self, layout: Layout) -> None:
+        self.require(self.parameters["channels"] == layout.values, "channels")
