@@ -1,21 +1,19 @@
-"""The LSTM decoder. Its context is a code given at every step, or a state to start from."""
+"""The LSTM decoders. Each reads a context: a code given at every step, or a state to start from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqpress.nn.architecture import Architecture
+from seqpress.embedding.event_inputs import Inputs, Lookup, Stepwise
+from seqpress.embedding.lstm import Output, final_states
+from seqpress.nn.config import SequenceConfig
 from seqpress.nn.events import EventEncoder
 from seqpress.nn.heads import Heads
-from seqpress.nn.layers import Inputs, Lookup, Stepwise, dropout, to_device
-from seqpress.nn.lstm import Output, RaggedLSTM, final
+from seqpress.nn.layers import TORCH, dropout, stored_linear, to_device
+from seqpress.nn.lstm import RaggedLSTM
 from seqpress.ragged import Layout, Ragged, offsets_of
-
-CODE = 128
-WAVES = 8
-SURE = 0.5  # a less likely prediction is fed back as unknown, so that one error breeds no others
 
 
 class Target(NamedTuple):
@@ -32,96 +30,72 @@ class Context(NamedTuple):
     stepwise: Stepwise | None
 
 
-def _positions(steps: np.ndarray, lengths: np.ndarray, device: torch.device) -> Tensor:
-    """Where each step lies: near the start, near the end, and as waves over the whole."""
-    step, length = (to_device(x, device).float()[:, None] for x in (steps, lengths))
-    waves = torch.cos((step + 0.5) / length * torch.pi * torch.arange(1, WAVES + 1, device=device))
-    return torch.cat([1 / (1 + step), 1 / (length - step), waves], 1)
+class Steps(NamedTuple):
+    """The events to decode in one run."""
+
+    previous: Ragged  # the event before each
+    owners: np.ndarray  # each one's sequence in the context
+    positions: np.ndarray
+    lengths: np.ndarray  # of the context's sequences
 
 
 class Decoder(nn.Module):
-    def __init__(self, layout: Layout, shape: Architecture) -> None:
+    """What all decoders share. A subclass says in `_run` how the context enters."""
+
+    def __init__(self, layout: Layout, config: SequenceConfig, further_inputs: int) -> None:
         super().__init__()
         self.layout = layout
-        self.shape = shape
-        hidden = shape.decoder_hidden
-        self.context = shape.layers * 2 * hidden if shape.cell else max(CODE, hidden)
-        self.events = EventEncoder(
-            layout.categories, layout.decoded, layout.decoded, 0, shape.embedding
+        self.config = config
+        self.events = EventEncoder(layout, config, layout.decoded, multiplied=0)
+        self.lstm = RaggedLSTM(
+            inputs=self.events.width + further_inputs,
+            hidden=config.decoder_hidden_size,
+            layers=config.layers,
+            dropout=config.dropout,
         )
-        self.knows_length = not (shape.cell or layout.text)
-        width = (
-            self.events.width + self.context * (not shape.cell) + (WAVES + 2) * self.knows_length
-        )
-        self.lstm = RaggedLSTM(width, hidden, shape.layers, dropout=shape.dropout)
-        self.heads = Heads(layout, hidden, shape.embedding)
-        # What holds for a whole sequence, such as its country, need not pass through the LSTM.
-        self.direct = None if shape.cell else nn.Linear(self.context, hidden)
+        self.heads = Heads(layout, config)
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "events": self.events.stored(),
+            "layers": self.lstm.stored(),
+            "heads": self.heads.stored(),
+        }
+
+    def _context(self, code: Tensor, stepwise: Stepwise | None = None) -> Context:
+        return Context(code, None, stepwise)
 
     def _run(
         self,
         context: Context,
-        owners: np.ndarray,
-        previous: Ragged,
-        steps: np.ndarray,
-        lengths: np.ndarray,
+        steps: Steps,
         state: Tensor | None = None,
         rng: np.random.Generator | None = None,
     ) -> Output:
-        """For each event: its sequence, the event before it, and its step.
-
-        `state` continues an earlier run.
-        """
-        code = context.code
-        device = context.code.device
-        numbers = to_device(previous.numbers, device)
-        if self.shape.cell and state is None:
-            real = np.flatnonzero(previous.lengths)
-            state = code.view(len(code), self.shape.layers, 2, self.shape.hidden)
-            # The first input is the encoder's last output, projected as the decoder's own are.
-            firsts = to_device(previous.offsets[real], device)
-            numbers = numbers.index_copy(
-                0, firsts, self.heads.numbers(state[to_device(real, device), -1, 0])[0]
-            )
-        lookups, dense, _ = self.events(previous.codes, numbers)
-        if not self.shape.cell:
-            lookups.append(Lookup(code, owners))
-        if self.knows_length:
-            dense = torch.cat([dense, _positions(steps, lengths[owners], device)], 1)
-        inputs = Inputs(lookups, dense, context.stepwise)
-        states, pooled = self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
-        if context.direct is not None:
-            states = Lookup(context.direct, owners).gather().add_(states)
-        return Output(states, pooled)
-
-    def _context(self, code: Tensor, stepwise: Stepwise | None = None) -> Context:
-        return Context(code, self.direct(code) if self.direct else None, stepwise)
+        """`state` continues an earlier run."""
+        raise NotImplementedError
 
     def _blank(self, offsets: np.ndarray) -> Ragged:
-        """Inputs that tell nothing but, for a text, where it starts."""
+        """Inputs that tell nothing."""
         codes = np.tile(self.layout.unknown, (offsets[-1], 1))
-        if self.layout.text:
-            codes[offsets[:-1][np.diff(offsets) > 0]] += 1
-        return Ragged(
-            codes, np.full((offsets[-1], self.layout.decoded), np.nan, np.float32), offsets
-        )
+        numbers = np.full((offsets[-1], self.layout.decoded), np.nan, np.float32)
+        return Ragged(codes, numbers, offsets)
+
+    def _ends(self, codes: np.ndarray) -> np.ndarray:
+        """Which of these predictions end their sequence before its length."""
+        return np.zeros(len(codes), bool)
 
     def target(
         self, data: Ragged, rows: np.ndarray, starts: np.ndarray, kept: np.ndarray
     ) -> Target:
-        """Stretches of `rows` to decode; a text that is there in full gains its end symbol."""
-        events = data.crop(rows, starts, kept)
-        lengths = data.lengths[rows]
-        if self.layout.text:
-            ends = kept == lengths
-            codes = np.insert(events.codes, events.offsets[1:][ends], self.layout.unknown + 1, 0)
-            events = Ragged(codes, np.empty((len(codes), 0), np.float32), offsets_of(kept + ends))
-        return Target(events, starts, lengths)
+        """Stretches of `rows` to decode."""
+        return Target(data.crop(rows, starts, kept), starts, data.lengths[rows])
 
-    def whole(self, data: Ragged) -> Target:
-        if not self.layout.text:
-            return Target(data, np.zeros(len(data), int), data.lengths)
-        return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
+    def full_target(self, data: Ragged) -> Target:
+        return Target(data, np.zeros(len(data), int), data.lengths)
+
+    def reconstruction_lengths(self, data: Ragged, longest: int) -> np.ndarray:
+        return data.lengths
 
     def states(
         self,
@@ -138,51 +112,160 @@ class Decoder(nn.Module):
         previous.codes[shown] = truth.codes[shown - 1]
         if with_numbers:
             previous.numbers[shown] = truth.numbers[shown - 1, : self.layout.decoded]
-        steps = truth.steps + target.starts[truth.owners]
-        states, _ = self._run(
-            self._context(context), truth.owners, previous, steps, target.lengths, rng=rng
-        )
-        return dropout(states, self.shape.dropout, rng)
+        positions = truth.steps + target.starts[truth.owners]
+        steps = Steps(previous, truth.owners, positions, target.lengths)
+        states, _ = self._run(self._context(context), steps, rng=rng)
+        return dropout(states, self.config.dropout, rng)
 
     @property
     def reads_numbers(self) -> bool:
         """Whether decoding feeds numbers back. Without them it gives the least squared error."""
-        return self.shape.decoder_dropout == 0
+        return self.config.decoder_dropout == 0
 
     def generate(self, context: Tensor, lengths: np.ndarray) -> Ragged:
-        """Decode from contexts alone, greedily. A text may stop sooner, at its end symbol."""
+        """Decode from contexts alone, greedily."""
         out = self._blank(offsets_of(lengths))
         if not self.reads_numbers and not self.layout.categories:
-            states, _ = self._run(self._context(context), out.owners, out, out.steps, lengths)
+            steps = Steps(out, out.owners, out.steps, lengths)
+            states, _ = self._run(self._context(context), steps)
             return Ragged(out.codes, self.heads.predict(states)[2], out.offsets)
 
-        # A text reads all its own tokens; a decoder that was trained on no input reads none.
-        sure = np.inf if self.shape.decoder_dropout == 1 else 0.0 if self.layout.text else SURE
-        some = np.flatnonzero(lengths)
+        # A decoder that was trained on none of its own inputs reads none.
+        threshold = np.inf if self.config.decoder_dropout == 1 else self.config.confidence
+        nonempty = np.flatnonzero(lengths)
         ends = lengths.copy()
+        shared = self._context(context[nonempty], Stepwise(int(lengths.sum())))
+        wanted = lengths[nonempty]
+        owners = np.arange(len(nonempty))
+        previous = self._blank(np.arange(len(nonempty) + 1))
         state = None
-        shared = self._context(context[some], Stepwise(int(lengths.sum())))
-        wanted = lengths[some]
-        owners = np.arange(len(some))
-        previous = self._blank(np.arange(len(some) + 1))
         for step in range(lengths.max(initial=0)):
-            alive = some[owners]
-            steps = np.full(len(owners), step)
-            states, pooled = self._run(shared, owners, previous, steps, wanted, state)
-            rows = out.offsets[alive] + step
+            alive = nonempty[owners]
+            steps = Steps(previous, owners, np.full(len(owners), step), wanted)
+            states, pooled = self._run(shared, steps, state)
             codes, confidence, numbers = self.heads.predict(states)
+            rows = out.offsets[alive] + step
             out.codes[rows] = codes
             out.numbers[rows] = numbers
-            if self.layout.text:
-                ends[alive[codes[:, 0] > self.layout.unknown]] = step
+            ends[alive[self._ends(codes)]] = step
             if not self.reads_numbers:
-                codes = np.where(confidence > sure, codes, self.layout.unknown)
+                codes = np.where(confidence > threshold, codes, self.layout.unknown)
                 numbers = np.full_like(numbers, np.nan)
-            if not len(going := np.flatnonzero(ends[alive] > step + 1)):
+            going = np.flatnonzero(ends[alive] > step + 1)
+            if not len(going):
                 break
             owners = owners[going]
-            state = final(pooled)[:, :, 0]
+            state = final_states(pooled)[:, :, 0]
             if len(going) < len(state):
                 state = state.index_select(0, to_device(going, state.device))
             previous = Ragged(codes[going], numbers[going], np.arange(len(going) + 1))
         return out.keep(out.steps < ends[out.owners])
+
+
+class StateDecoder(Decoder):
+    """The textbook decoder: it starts from the encoder's states, and hears no more of them."""
+
+    def __init__(self, layout: Layout, config: SequenceConfig) -> None:
+        super().__init__(layout, config, further_inputs=0)
+
+    def _run(
+        self,
+        context: Context,
+        steps: Steps,
+        state: Tensor | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Output:
+        code = context.code
+        previous = steps.previous
+        numbers = to_device(previous.numbers, code.device)
+        if state is None:
+            state = code.view(len(code), self.config.layers, 2, self.config.hidden_size)
+            # The first input is the encoder's last output, projected as the decoder's own are.
+            nonempty = np.flatnonzero(previous.lengths)
+            firsts = to_device(previous.offsets[nonempty], code.device)
+            outputs = state[to_device(nonempty, code.device), -1, 0]
+            numbers = numbers.index_copy(0, firsts, self.heads.numbers(outputs)[0])
+        inputs = self.events(previous.codes, numbers)._replace(stepwise=context.stepwise)
+        return self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
+
+
+class CodeDecoder(Decoder):
+    """Reads the code at every step."""
+
+    def __init__(self, layout: Layout, config: SequenceConfig, further_inputs: int = 0) -> None:
+        super().__init__(layout, config, config.context_size + further_inputs)
+        # What holds for a whole sequence, such as its country, need not pass through the LSTM.
+        self.direct = nn.Linear(config.context_size, config.decoder_hidden_size)
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"direct": stored_linear(self.direct)}
+
+    def _context(self, code: Tensor, stepwise: Stepwise | None = None) -> Context:
+        return Context(code, self.direct(code), stepwise)
+
+    def _dense(self, events: Tensor, steps: Steps) -> Tensor:
+        return events
+
+    def _run(
+        self,
+        context: Context,
+        steps: Steps,
+        state: Tensor | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Output:
+        previous = steps.previous
+        events = self.events(previous.codes, to_device(previous.numbers, context.code.device))
+        inputs = Inputs(
+            lookups=[*events.lookups, Lookup(context.code, steps.owners)],
+            dense=self._dense(events.dense, steps),
+            stepwise=context.stepwise,
+        )
+        states, pooled = self.lstm(inputs, previous.offsets, states=True, initial=state, rng=rng)
+        assert context.direct is not None
+        return Output(TORCH.gather(context.direct, steps.owners).add_(states), pooled)
+
+
+class PositionalDecoder(CodeDecoder):
+    """For event logs and series: it knows each sequence's length, and where each step lies."""
+
+    def __init__(self, layout: Layout, config: SequenceConfig) -> None:
+        super().__init__(layout, config, further_inputs=2 + config.waves)
+
+    def _dense(self, events: Tensor, steps: Steps) -> Tensor:
+        """With nearness to the start and to the end, and waves over the whole."""
+        step = to_device(steps.positions, events.device).float()[:, None]
+        length = to_device(steps.lengths[steps.owners], events.device).float()[:, None]
+        frequencies = torch.arange(1, self.config.waves + 1, device=events.device)
+        waves = torch.cos((step + 0.5) / length * torch.pi * frequencies)
+        return torch.cat([events, 1 / (1 + step), 1 / (length - step), waves], 1)
+
+
+class TextDecoder(CodeDecoder):
+    """The code for "missing" starts a text, and ends it."""
+
+    def _blank(self, offsets: np.ndarray) -> Ragged:
+        blank = super()._blank(offsets)
+        blank.codes[offsets[:-1][np.diff(offsets) > 0]] += 1
+        return blank
+
+    def _ends(self, codes: np.ndarray) -> np.ndarray:
+        return codes[:, 0] > self.layout.unknown
+
+    def target(
+        self, data: Ragged, rows: np.ndarray, starts: np.ndarray, kept: np.ndarray
+    ) -> Target:
+        """A text that is there in full gains its end symbol."""
+        texts, _, lengths = super().target(data, rows, starts, kept)
+        is_full = kept == lengths
+        codes = np.insert(texts.codes, texts.offsets[1:][is_full], self.layout.unknown + 1, 0)
+        numbers = np.empty((len(codes), 0), np.float32)
+        return Target(Ragged(codes, numbers, offsets_of(kept + is_full)), starts, lengths)
+
+    def full_target(self, data: Ragged) -> Target:
+        return self.target(data, np.arange(len(data)), np.zeros(len(data), int), data.lengths)
+
+    def reconstruction_lengths(self, data: Ragged, longest: int) -> np.ndarray:
+        return np.full(len(data), longest)
+
+
+DECODERS = {"positional": PositionalDecoder, "state": StateDecoder, "text": TextDecoder}

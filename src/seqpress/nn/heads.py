@@ -1,6 +1,7 @@
 """From decoder states to fields: one loss and one prediction per field."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +17,13 @@ from torch.nn.functional import (
 from seqpress.kernels import softmax, threads
 from seqpress.kernels.runtime import aligned
 from seqpress.kernels.simd import LANES, PANEL
-from seqpress.nn.layers import to_device
+from seqpress.nn.config import EXACT, SequenceConfig
+from seqpress.nn.layers import stored_linear, to_device
 from seqpress.ragged import Layout, Ragged
 
-EXACT = 512  # the largest vocabulary that trains on the full softmax
 NEGATIVES = 256
-RANK = 64
-# logits held at once, unless that is fewer events
-LOGITS = 2**20
-FEWEST = 128
-NEVER = -20.0  # the logit of what the fitted data never showed
+LOGITS = 2**20  # that are held at once,
+FEWEST = 128  # unless that is fewer events
 
 
 def _suits_kernel(states: Tensor) -> bool:
@@ -52,15 +50,21 @@ class CategoryHead(nn.Module):
 
     def __init__(self, hidden: int, size: int, rank: int | None) -> None:
         super().__init__()
-        rank = rank or (RANK if size > EXACT else None)
-        self.narrow = nn.Linear(hidden, rank) if rank else nn.Identity()
+        self.narrowing = nn.Linear(hidden, rank) if rank else None
         self.weight = nn.Parameter(torch.randn(size, rank or hidden) * 0.02)
         self.register_buffer("prior", torch.zeros(size))
         self._events = max(LOGITS // size, FEWEST)
 
-    def prepare(self, codes: np.ndarray) -> None:
+    def stored(self) -> dict[str, Any]:
+        narrowing = stored_linear(self.narrowing)
+        return {"narrowing": narrowing, "weight": self.weight, "prior": self.prior}
+
+    def prepare(self, codes: np.ndarray, never_logit: float) -> None:
         shares = torch.from_numpy(np.bincount(codes, minlength=len(self.prior)) / len(codes))
-        self.prior[:] = shares.log().clamp(min=NEVER)
+        self.prior[:] = shares.log().clamp(min=never_logit)
+
+    def narrow(self, states: Tensor) -> Tensor:
+        return self.narrowing(states) if self.narrowing else states
 
     def _logits(self, states: Tensor) -> Iterator[Tensor]:
         """For a few events at a time."""
@@ -97,29 +101,67 @@ class CategoryHead(nn.Module):
         return torch.cat([b.values for b in best]), torch.cat([b.indices for b in best])
 
 
+class CategoryHeads(nn.Module):
+    """A head for each of some category fields."""
+
+    def __init__(
+        self, layout: Layout, config: SequenceConfig, hidden: int, fields: Iterable[int]
+    ) -> None:
+        super().__init__()
+        self.never_logit = config.never_logit
+        self.by_field = {
+            field: CategoryHead(hidden, layout.categories[field], config.head_ranks[field])
+            for field in fields
+        }
+        self.heads = nn.ModuleList(self.by_field.values())
+
+    def prepare(self, data: Ragged) -> None:
+        for field, head in self.by_field.items():
+            head.prepare(data.codes[:, field], self.never_logit)
+
+    def losses(
+        self, states: Tensor, codes: np.ndarray, rng: np.random.Generator | None
+    ) -> list[Tensor]:
+        """For each of the fields, its loss per event."""
+        truth = to_device(codes, states.device).long()
+        return [head.loss(states, truth[:, field], rng) for field, head in self.by_field.items()]
+
+
+def squared_errors(guess: Tensor, truth: Tensor) -> Tensor:
+    """Zero where the truth is missing."""
+    return (guess - truth.nan_to_num(0.0)).masked_fill(truth.isnan(), 0).square()
+
+
 class Heads(nn.Module):
     missing_prior: Tensor
 
-    def __init__(self, layout: Layout, hidden: int, rank: int | None) -> None:
+    def __init__(self, layout: Layout, config: SequenceConfig) -> None:
         super().__init__()
-        self.categories = nn.ModuleList(
-            CategoryHead(hidden, size, rank) for size in layout.categories
-        )
+        hidden = config.decoder_hidden_size
+        self.categories = CategoryHeads(layout, config, hidden, range(len(layout.categories)))
         self.values = layout.values
         self.decoded = layout.decoded
+        self.never_logit = config.never_logit
         # The numbers, then the logits of each number field being missing.
         self.weight = nn.Parameter(torch.randn(self.decoded + self.values, hidden) * 0.02)
         self.bias = nn.Parameter(torch.zeros(self.decoded + self.values))
         self.register_buffer("missing_prior", torch.zeros(self.values))
 
+    def stored(self) -> dict[str, Any]:
+        return {
+            "categories": [head.stored() for head in self._category_heads()],
+            "weight": self.weight,
+            "bias": self.bias,
+            "missing_prior": self.missing_prior,
+        }
+
     def _category_heads(self) -> list[CategoryHead]:
-        return list(self.categories)  # type: ignore[arg-type]
+        return list(self.categories.by_field.values())
 
     def prepare(self, data: Ragged) -> None:
-        for head, codes in zip(self._category_heads(), data.codes.T, strict=True):
-            head.prepare(codes)
+        self.categories.prepare(data)
         missing = torch.from_numpy(np.isnan(data.numbers[:, : self.values]).mean(0))
-        self.missing_prior[:] = missing.logit().clamp(NEVER, -NEVER)
+        self.missing_prior[:] = missing.logit().clamp(self.never_logit, -self.never_logit)
 
     @torch.no_grad()
     def silence_values(self) -> None:
@@ -133,17 +175,12 @@ class Heads(nn.Module):
     def loss(self, states: Tensor, truth: Ragged, rng: np.random.Generator | None) -> Tensor:
         """(events, fields): the loss of each number, of the gap, then of each category."""
         target = to_device(truth.numbers[:, : self.decoded], states.device)
-        codes = to_device(truth.codes, states.device).long()
         numbers, missing = self.numbers(states)
-        absent = target.isnan()
-        misses = (numbers - target.nan_to_num(0.0)).masked_fill(absent, 0).square()
-        flags = absent[:, : self.values].float()
-        surprise = binary_cross_entropy_with_logits(missing, flags, reduction="none")
-        misses = misses + pad(
-            surprise * (self.missing_prior > NEVER), (0, self.decoded - self.values)
-        )
-        heads = enumerate(self._category_heads())
-        return torch.column_stack([misses, *(x.loss(states, codes[:, i], rng) for i, x in heads)])
+        flags = target[:, : self.values].isnan().float()
+        flag_losses = binary_cross_entropy_with_logits(missing, flags, reduction="none")
+        flag_losses = flag_losses * (self.missing_prior > self.never_logit)
+        losses = squared_errors(numbers, target) + pad(flag_losses, (0, self.decoded - self.values))
+        return torch.column_stack([losses, *self.categories.losses(states, truth.codes, rng)])
 
     def usual_losses(self) -> Tensor:
         """What each field costs with nothing amiss: for a category, its entropy."""
@@ -154,7 +191,7 @@ class Heads(nn.Module):
         """Codes, their probabilities, and numbers with NaN where one is likely missing."""
         numbers, missing = self.numbers(states)
         numbers[:, : self.values][missing > 0] = torch.nan
-        codes = np.empty((len(states), len(self.categories)), np.int32)
+        codes = np.empty((len(states), len(self.categories.by_field)), np.int32)
         confidence = np.empty(codes.shape, np.float32)
         for field, head in enumerate(self._category_heads()):
             confidence[:, field], codes[:, field] = (x.cpu().numpy() for x in head.predict(states))

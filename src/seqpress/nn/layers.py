@@ -1,11 +1,26 @@
 """Small pieces that the networks share."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from seqpress.errors import SeqpressError
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise SeqpressError(f'There is no device "{name}" here. Use "auto" or "cpu".')
+    return torch.empty(0, device=name).device  # with its index filled in
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
 
 
 def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
@@ -13,34 +28,35 @@ def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
-def joined(parts: list[Tensor], axis: int) -> Tensor:
-    """`torch.cat`, which would copy a single part too."""
-    return parts[0] if len(parts) == 1 else torch.cat(parts, axis)
+class TorchOps:
+    """`ArrayOps`, with gradients."""
+
+    def convert(self, values: np.ndarray, like: Tensor) -> Tensor:
+        return to_device(values, like.device)
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return parts[0] if len(parts) == 1 else torch.cat(list(parts), axis)
+
+    def split(self, x: Tensor, widths: list[int]) -> Sequence[Tensor]:
+        return x.split_with_sizes(widths, 1)
+
+    def gather(self, table: Tensor, rows: np.ndarray) -> Tensor:
+        return functional.embedding(to_device(rows, table.device), table)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return functional.linear(x, weight, bias)
+
+    def pad(self, x: Tensor, count: int) -> Tensor:
+        return functional.pad(x, (0, count))
+
+    def fill_missing(self, x: Tensor) -> Tensor:
+        return x.nan_to_num(0.0)
+
+    def flag_missing(self, x: Tensor) -> Tensor:
+        return x.isnan().float()
 
 
-class Lookup(NamedTuple):
-    table: Tensor  # (rows, width)
-    rows: np.ndarray  # (events,)
-
-    def gather(self) -> Tensor:
-        rows = to_device(self.rows, self.table.device)
-        return nn.functional.embedding(rows, self.table)
-
-
-@dataclass
-class Stepwise:
-    """Joins the calls that run an LSTM a step at a time, with the same weights and tables."""
-
-    events: int  # of all the calls together
-    kept: Any = None  # what the first call has prepared for the others
-
-
-class Inputs(NamedTuple):
-    """An LSTM's input per event: its row of each table, then its dense values, side by side."""
-
-    lookups: list[Lookup]
-    dense: Tensor  # (events, width)
-    stepwise: Stepwise | None = None
+TORCH = TorchOps()
 
 
 def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
@@ -56,57 +72,6 @@ def dropout(values: Tensor, rate: float, rng: np.random.Generator | None) -> Ten
     return values * draws.ge_(rate).div_(1 - rate)
 
 
-def device_of(module: nn.Module) -> torch.device:
-    return next(module.parameters()).device
-
-
-def least_squares(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Weights (outputs, inputs) and a bias that predict y; `ridge` is a share of x's variance."""
-    x = x.double()
-    y = y.double()
-    centred = x - x.mean(0)
-    gram = centred.T @ centred
-    gram.diagonal().add_(ridge * gram.diagonal().mean() + 1e-9)
-    weights = torch.linalg.solve(gram, centred.T @ (y - y.mean(0))).T
-    return weights.float(), (y.mean(0) - weights @ x.mean(0)).float()
-
-
-def whitening(x: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Weights and a bias that decorrelate x, down to a variance of `ridge` times the mean."""
-    mean = x.double().mean(0)
-    variances, axes = torch.linalg.eigh((x - mean).T @ (x - mean) / len(x))
-    weights = (axes * (variances + ridge * variances.mean() + 1e-6).rsqrt()).T
-    return weights.float(), (-weights @ mean).float()
-
-
-def normal(rng: np.random.Generator, *shape: int) -> Tensor:
-    return torch.from_numpy(rng.standard_normal(shape, np.float32))
-
-
-def principal_axes(
-    x: Tensor, count: int, rng: np.random.Generator, beside: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Up to `count` principal axes (columns, count) of centred rows, and their variances.
-
-    `beside` holds further columns, to the right of those of x.
-    """
-    beside = x[:, :0] if beside is None else beside
-    width = x.shape[1]
-    columns = x.shape[1] + beside.shape[1]
-    if count == 0 or columns == 0:
-        return x.new_zeros(columns, 0), x.new_zeros(0)
-    projected = normal(rng, len(x), min(count + 32, len(x), columns))
-    for _ in range(3):
-        basis = torch.linalg.qr(torch.cat([x.T @ projected, beside.T @ projected])).Q
-        projected = torch.addmm(beside @ basis[width:], x, basis[:width])
-    projected = projected.double()
-    variances, axes = (
-        part.flip(-1) for part in torch.linalg.eigh(projected.T @ projected / len(x))
-    )
-    count = min(count, int((variances > max(1e-8 * variances[0].item(), 1e-10)).sum()))
-    return basis @ axes[:, :count].float(), variances[:count].float()
-
-
 class Affine(nn.Module):
     """A linear map that is solved for, not trained."""
 
@@ -119,4 +84,8 @@ class Affine(nn.Module):
         self.register_buffer("bias", torch.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.weight, self.bias)
+        return functional.linear(x, self.weight, self.bias)
+
+
+def stored_linear(layer: nn.Linear | Affine | None) -> dict[str, Tensor] | None:
+    return None if layer is None else {"weight": layer.weight, "bias": layer.bias}

@@ -1,27 +1,15 @@
 """A stacked LSTM over ragged sequences, with pooling: the one operation with two back ends."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from seqpress.kernels.lstm import CELL, LAST, MAX, MEAN, SEGMENTS
+from seqpress.embedding.event_inputs import Inputs
+from seqpress.embedding.lstm import Cell, Output, Pass, run_stack
 from seqpress.nn import lstm_kernel, lstm_torch
-from seqpress.nn.layers import Inputs, dropout, joined
-
-__all__ = ["CELL", "LAST", "MAX", "MEAN", "SEGMENTS", "Output", "RaggedLSTM", "final"]
-
-
-class Output(NamedTuple):
-    states: Tensor  # (events, directions * hidden), of the top layer; no rows unless asked for
-    pooled: Tensor  # (sequences, layers, directions, slots, hidden); zero for an empty sequence
-
-
-def final(pooled: Tensor) -> Tensor:
-    """The last states and cells: (sequences, layers, directions, 2, hidden)."""
-    return torch.stack([pooled[:, :, :, LAST], pooled[:, :, :, CELL]], 3)
+from seqpress.nn.layers import TORCH, dropout
+from seqpress.nn.lstm_kernel import stored_cell
 
 
 class RaggedLSTM(nn.Module):
@@ -40,9 +28,11 @@ class RaggedLSTM(nn.Module):
         self.directions = 1 + bidirectional
         self.dropout = dropout
         widths = [inputs] + [hidden * self.directions] * (layers - 1)
-        self.cells = nn.ModuleList(
-            nn.LSTM(width, hidden) for width in widths for _ in range(self.directions)
-        )
+        self.layers = [[nn.LSTM(x, hidden) for _ in range(self.directions)] for x in widths]
+        self.cells = nn.ModuleList(cell for cells in self.layers for cell in cells)
+
+    def stored(self) -> list[list[Cell]]:
+        return [[stored_cell(cell) for cell in cells] for cells in self.layers]
 
     def forward(
         self,
@@ -55,20 +45,12 @@ class RaggedLSTM(nn.Module):
         rng: np.random.Generator | None = None,
     ) -> Output:
         """`initial` is (sequences, layers, 2, hidden). Dropout applies where `rng` is given."""
-        cells: Sequence[nn.LSTM] = list(self.cells)  # type: ignore[arg-type]
-        backend = lstm_kernel if cells[0].weight_hh_l0.device.type == "cpu" else lstm_torch
-        layers = len(cells) // self.directions
-        pooled = []
-        outputs = inputs.dense
-        for layer in range(layers):
-            if layer:
-                inputs = Inputs([], dropout(outputs, self.dropout, rng))
-            wanted = states or layer < layers - 1
+        backend = lstm_kernel if self.layers[0][0].weight_hh_l0.is_cpu else lstm_torch
+
+        def run(layer: int, direction: int, inputs: Inputs, task: Pass) -> tuple[Tensor, Tensor]:
             start = None if initial is None else initial[:, layer]
-            results = [
-                backend.run(cell, inputs, offsets, start, segments, bool(reverse), wanted)
-                for reverse, cell in enumerate(cells[layer * self.directions :][: self.directions])
-            ]
-            pooled += [result[1] for result in results]
-            outputs = joined([result[0] for result in results], 1)
-        return Output(outputs, joined([x[:, None] for x in pooled], 1).unflatten(1, (layers, -1)))
+            return backend.run(self.layers[layer][direction], inputs, task, start)
+
+        task = Pass(offsets, segments, reverse=False, keep_states=states)
+        between = partial(dropout, rate=self.dropout, rng=rng)
+        return run_stack(TORCH, run, len(self.layers), self.directions, inputs, task, between)

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from seqpress.nn.layers import Inputs, joined, to_device
+from seqpress.embedding.event_inputs import Inputs
+from seqpress.embedding.lstm import Pass
+from seqpress.nn.layers import TORCH, to_device
 from seqpress.ragged import ranges
 
 CUDNN_STEPS = 65_535  # the longest sequence that cuDNN takes
@@ -53,20 +55,13 @@ def _run_packed(
         state = (hidden, memory)
         outputs.append(output.data)
     assert state is not None
-    return joined(outputs, 0), state
+    return TORCH.concat(outputs, 0), state
 
 
-def run(
-    cell: nn.LSTM,
-    inputs: Inputs,
-    offsets: np.ndarray,
-    initial: Tensor | None,
-    segments: int,
-    reverse: bool,
-    states: bool,
-) -> tuple[Tensor, Tensor]:
+def run(cell: nn.LSTM, inputs: Inputs, task: Pass, initial: Tensor | None) -> tuple[Tensor, Tensor]:
     """Return the states (events, hidden), if asked for, and (sequences, slots, hidden)."""
-    x = torch.cat([*(lookup.gather() for lookup in inputs.lookups), inputs.dense], 1)
+    offsets, segments, reverse, states = task
+    x = torch.cat([*(TORCH.gather(*lookup) for lookup in inputs.lookups), inputs.dense], 1)
     lengths = np.diff(offsets)
     hidden = cell.hidden_size
     count = len(lengths)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqpress.nn.layers import principal_axes
+from seqpress.training.solvers import principal_axes
 
 COMPONENTS = 1024
 

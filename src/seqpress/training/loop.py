@@ -22,20 +22,20 @@ State = dict[str, Any]
 Loss = Callable[[np.ndarray, np.random.Generator, bool], Tensor]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainConfig:
     """Training ends at the first of the three limits that is set, or when patience runs out."""
 
     steps: int | None
-    epochs: float | None
-    seconds: float | None
-    batch_size: int
-    optimizer: str
-    learning_rate: float
-    weight_decay: float
-    clip_norm: float | None
-    validate_every: int
-    patience: int | None
+    epochs: float | None = None
+    seconds: float | None = None
+    batch_size: int = 64
+    optimizer: str = "adam"
+    learning_rate: float = 0.001
+    weight_decay: float = 0.0
+    clip_norm: float | None = 1.0
+    validate_every: int = 100
+    patience: int | None = None
 
     def total_steps(self, examples: int) -> int | None:
         limits = [] if self.steps is None else [self.steps]
@@ -44,7 +44,7 @@ class TrainConfig:
         return min(limits, default=None)
 
     def split(self, share: float, examples: int) -> tuple[Self, Self]:
-        """Two plans that together keep to this one's budget; the first has `share` of it."""
+        """Two configs that together keep to this one's budget; the first has `share` of it."""
         steps = self.total_steps(examples)
         seconds = self.seconds
         first = None if steps is None else math.ceil(steps * share)
@@ -87,9 +87,9 @@ class Progress:
     over: bool = False
 
 
-def _optimizer(parameters: list[nn.Parameter], plan: TrainConfig) -> torch.optim.Optimizer:
-    kind = torch.optim.AdamW if plan.optimizer == "adam" else torch.optim.SGD
-    return kind(parameters, lr=plan.learning_rate, weight_decay=plan.weight_decay, fused=True)
+def _optimizer(parameters: list[nn.Parameter], config: TrainConfig) -> torch.optim.Optimizer:
+    kind = torch.optim.AdamW if config.optimizer == "adam" else torch.optim.SGD
+    return kind(parameters, lr=config.learning_rate, weight_decay=config.weight_decay, fused=True)
 
 
 def _finite(value: float, step: int) -> float:
@@ -109,16 +109,16 @@ class Trainer:
     """Minimises a loss over batches of example indices, and ends at the best validation."""
 
     def __init__(
-        self, module: nn.Module, examples: int, plan: TrainConfig, rng: np.random.Generator
+        self, module: nn.Module, examples: int, config: TrainConfig, rng: np.random.Generator
     ) -> None:
         self.examples = examples
-        self.plan = plan
+        self.config = config
         self.rng = rng
         self.parameters = [
             parameter for parameter in module.parameters() if parameter.requires_grad
         ]
-        self.optimizer = _optimizer(self.parameters, plan)
-        self.total = plan.total_steps(examples)
+        self.optimizer = _optimizer(self.parameters, config)
+        self.total = config.total_steps(examples)
         self.progress = Progress(done=float(self.total == 0))
         self.order = rng.permutation(examples)
         self.best_weights: list[Tensor] = []
@@ -162,25 +162,25 @@ class Trainer:
             progress.stale = 0
             self.best_weights = [parameter.detach().clone() for parameter in self.parameters]
         progress.over = progress.done >= 1 or progress.cooling or stopping
-        progress.cooling = progress.stale == self.plan.patience
+        progress.cooling = progress.stale == self.config.patience
 
     def _step(self, loss: Callable[[np.ndarray], Tensor]) -> Tensor:
-        plan = self.plan
+        config = self.config
         progress = self.progress
-        rate = plan.learning_rate * min(
+        rate = config.learning_rate * min(
             (progress.step + 1) / WARM_UP, 1, 2 * (1 - progress.done) + 0.02
         )
         if progress.cooling:
-            rate *= 1 - progress.step % plan.validate_every / plan.validate_every
+            rate *= 1 - progress.step % config.validate_every / config.validate_every
         self.optimizer.param_groups[0]["lr"] = rate
 
-        batches = math.ceil(self.examples / plan.batch_size)
+        batches = math.ceil(self.examples / config.batch_size)
         index = progress.step % batches
         (size, larger) = divmod(self.examples, batches)
         value = loss(self.order[index * size + min(index, larger) :][: size + (index < larger)])
         value.backward()
-        if plan.clip_norm is not None:
-            nn.utils.clip_grad_norm_(self.parameters, plan.clip_norm, foreach=True)
+        if config.clip_norm is not None:
+            nn.utils.clip_grad_norm_(self.parameters, config.clip_norm, foreach=True)
         self.optimizer.step()
         self.optimizer.zero_grad()
         progress.step += 1
@@ -212,7 +212,7 @@ class Trainer:
         else:
             validate()
         progress = self.progress
-        seconds = self.plan.seconds
+        seconds = self.config.seconds
         started = None
         while not progress.over:
             recent.append(self._step(loss))
@@ -223,7 +223,7 @@ class Trainer:
                 progress.done = max(progress.done, (time.monotonic() - started) / seconds)
             callback.advanced(min(progress.done, 1.0))
             if (
-                progress.step % self.plan.validate_every == 0
+                progress.step % self.config.validate_every == 0
                 or progress.done >= 1
                 or callback.stopping
             ):
@@ -237,7 +237,7 @@ def train_on_split(
     loss: Loss,
     split: int,
     examples: int,
-    plan: TrainConfig,
+    config: TrainConfig,
     rng: np.random.Generator,
     callback: Callback,
 ) -> None:
@@ -249,5 +249,5 @@ def train_on_split(
         same_noise = np.random.default_rng(0)
         return torch.stack([loss(part, same_noise, False) for part in parts]).mean()
 
-    trainer = Trainer(module, split, plan, rng)
+    trainer = Trainer(module, split, config, rng)
     trainer.run(stage, lambda rows: loss(rows, rng, True), validation_loss, callback)

@@ -1,4 +1,4 @@
-"""The bottleneck: a linear tied-weight autoencoder over all features, solved in closed form.
+"""Solve the projection: a weighted PCA of all features.
 
 The vector is the summary columns, then a rotation of two sets of principal components: those of a
 series' shape, which make it decodable, and those of every other block. Without the rotation, a
@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
-from seqpress.embedding.features import Block, Features, Sparse
-from seqpress.embedding.reader import Reader
+from seqpress.embedding.projection import BlockProjection
 from seqpress.kernels.pooling import centre
-from seqpress.nn.layers import Affine, normal, principal_axes, to_device
 from seqpress.training.label_head import label_directions
+from seqpress.training.solvers import normal, principal_axes
 
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
 LIMIT = 12.0  # standard deviations at which a feature is cut off
@@ -28,14 +27,32 @@ SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth furthe
 SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
 
 
-class PCAConfig(NamedTuple):
-    """What a fit is to favour, beyond the blocks' own weights."""
+class Group(NamedTuple):
+    """Neighbouring columns that are weighted together."""
 
-    breadth: float  # from 0 to 1: how much more a block weighs for having many directions
+    width: int
+    weight: float  # their deviation, beside the other groups'
+    evenness: float = 1.0  # 1 standardises the columns, and 0 leaves their relative sizes
+
+
+class PCAConfig(NamedTuple):
+    dim: int
+    groups: list[Group]  # the leading columns; only these enter the components
+    summary: slice  # the columns that may pass through as they are
+    chosen: list[int] | None  # those of them that do, if an earlier fit has chosen
+    shape: slice
+    breadth: float  # from 0 to 1: how much more a group weighs for a higher effective rank
     forecasts: Tensor  # (leading columns, count): directions that must be kept
     labels: Tensor | None  # (rows, outputs), NaN where unknown
     label_weight: float
     earlier: Tensor | None  # (rows, dim): another model's vectors, which the new ones follow
+
+
+class Solution(NamedTuple):
+    projection: BlockProjection  # of all columns together
+    chosen: list[int]  # the summary columns that lead the vector
+    to_shape: tuple[Tensor, Tensor]  # weights and a bias that give a series' shape back
+    vectors: Tensor  # of the rows that it was solved for
 
 
 def _deviations(centred: Tensor) -> Tensor:
@@ -62,18 +79,18 @@ def _distinct(x: Tensor, most: int) -> list[int]:
     return list(chosen.values())
 
 
-def _scales(block: Block, x: Tensor, breadth: float, rng: np.random.Generator) -> Tensor:
-    """A factor for each of the block's centred columns."""
+def _scales(group: Group, x: Tensor, breadth: float, rng: np.random.Generator) -> Tensor:
+    """A factor for each of the group's centred columns."""
     deviation = _deviations(x)
     if not deviation.any():
         return deviation
     floor = 0.05 * deviation[deviation > 0].mean()
-    columns = (deviation > 0) / (deviation + floor) ** block.evenness
+    columns = (deviation > 0) / (deviation + floor) ** group.evenness
     columns /= (columns * deviation).norm()
     if breadth:
         _, leading = principal_axes(x[:MEASURED] * columns, 1, rng)
         columns /= leading.sum().clamp(min=1 / len(columns)) ** (breadth / 2)
-    return columns * block.weight
+    return columns * group.weight
 
 
 def _guided_axes(
@@ -98,84 +115,51 @@ def _rotation(codes: Tensor, room: int, earlier: Tensor | None, rng: np.random.G
     return (left @ right).float()
 
 
-class Bottleneck(nn.Module):
-    mean: Tensor
-    limit: Tensor
-    weights: Tensor
-    summary: Tensor  # for each leading column, its index among the summary's candidates; else -1
+def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solution:
+    """table: (rows, columns) of features, which are overwritten."""
+    dim = config.dim
+    mean = torch.from_numpy(centre(table.numpy())).float()
+    deviation = _deviations(table)
+    varies = deviation > CONSTANT
+    limit = LIMIT * deviation * varies
+    limit[config.shape] = torch.finfo(torch.float32).max * varies[config.shape].any()
+    table.clamp_(-limit, limit)
 
-    def __init__(self, width: int, dim: int, shape: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("limit", torch.zeros(width))
-        self.register_buffer("weights", torch.zeros(width, dim))
-        self.register_buffer("summary", torch.full((dim // 4,), -1))
-        self.to_shape = Affine(dim, shape)
-        self._reader: Reader | None = None  # made from the buffers on first use
+    chosen = config.chosen
+    if chosen is None:
+        chosen = _distinct(table[:, config.summary], dim // 4)
+    columns = config.summary.start + torch.tensor(chosen, dtype=torch.int64)
+    units = deviation[columns].clamp(min=CONSTANT)
+    summaries = table[:, columns] / units
+    weights = table.new_zeros(table.shape[1], dim)
+    weights[columns, torch.arange(len(chosen))] = 1 / units
 
-    def forward(self, features: Features) -> Tensor:
-        """-> (sequences, dim)"""
-        parts = features.parts()
-        if not self.weights.is_cpu:
-            return self.plainly(parts)
-        if self._reader is None:
-            self._reader = Reader(parts, self.mean, self.limit, self.weights)
-        return self._reader(parts)
+    widths = [group.width for group in config.groups]
+    grouped = table[:, : sum(widths)]
+    parts = zip(config.groups, grouped.split(widths, 1), strict=True)
+    scale = torch.cat([_scales(group, x, config.breadth, rng) for group, x in parts])
+    grouped.mul_(scale)
+    forecasts = pad(config.forecasts, (0, 0, 0, len(scale) - len(config.forecasts)))
+    guides = [((forecasts / scale[:, None]).nan_to_num_(0, 0, 0), FORECAST_WEIGHT)]
+    if config.labels is not None:
+        guides.append((label_directions(grouped, config.labels, rng), config.label_weight))
 
-    def plainly(self, parts: list[Tensor | Sparse]) -> Tensor:
-        """What the reader gives, on any device."""
-        table = torch.cat([to_device(part.to_dense(), self.mean.device) for part in parts], 1)
-        return (table - self.mean).nan_to_num_(0.0).clamp_(-self.limit, self.limit) @ self.weights
-
-    def fit(
-        self, table: Tensor, like: Features, aims: PCAConfig, rng: np.random.Generator
-    ) -> Tensor:
-        """Solve for rows of `Features.write_to`, which are overwritten, and return their vectors.
-
-        `like` tells their layout.
-        """
-        dim = self.weights.shape[1]
-        widths = [block.values.shape[1] for block in like.blocks]
-        in_blocks = slice(0, sum(widths))
-        in_summary = slice(in_blocks.stop, in_blocks.stop + len(like.summary))
-        in_shape = slice(in_summary.stop, None)
-        self.mean[:] = torch.from_numpy(centre(table.numpy()))
-        deviation = _deviations(table)
-        varies = deviation > CONSTANT
-        self.limit[:] = LIMIT * deviation * varies
-        self.limit[in_shape] = torch.finfo(torch.float32).max * varies[in_shape].any()
-        table.clamp_(-self.limit, self.limit)
-
-        self.weights.zero_()
-        self._reader = None
-        if aims.earlier is None:
-            distinct = _distinct(table[:, in_summary], len(self.summary))
-            self.summary[: len(distinct)] = torch.tensor(distinct)
-        chosen = self.summary[self.summary >= 0]
-        units = deviation[in_summary][chosen].clamp(min=CONSTANT)
-        self.weights[in_summary.start + chosen, torch.arange(len(chosen))] = 1 / units
-
-        room = dim - len(chosen)
-        shapes = table[:, in_shape]
-        rest = table[:, in_blocks]
-        blocks = zip(like.blocks, rest.split(widths, 1), strict=True)
-        scale = torch.cat([_scales(block, x, aims.breadth, rng) for block, x in blocks])
-        rest.mul_(scale)
-        forecasts = pad(aims.forecasts, (0, 0, 0, len(scale) - len(aims.forecasts)))
-        guides = [((forecasts / scale[:, None]).nan_to_num_(0, 0, 0), FORECAST_WEIGHT)]
-        if aims.labels is not None:
-            guides.append((label_directions(rest, aims.labels, rng), aims.label_weight))
-
-        shape_axes = _shape_components(shapes, dim, room, rng)
-        shape_scale = SHAPE_WEIGHT / deviation[in_shape].norm().clamp(min=CONSTANT)
-        kept = shape_axes.shape[1]
-        axes = _guided_axes(rest, guides, room - kept, rng)
-        codes = torch.cat([shapes @ shape_axes * shape_scale, rest @ axes], 1)
-        rotation = _rotation(codes, room, aims.earlier, rng)
-        spread = (codes @ rotation).square().mean(0).sqrt().clamp(min=1e-12)
-        rotated = slice(len(chosen), None)
-        self.weights[in_shape, rotated] = shape_axes * shape_scale @ rotation[:kept] / spread
-        self.weights[in_blocks, rotated] = scale[:, None] * axes @ rotation[kept:] / spread
-        self.to_shape.weight[:, rotated] = shape_axes / shape_scale @ rotation[:kept] * spread
-        self.to_shape.bias[:] = self.mean[in_shape]
-        return torch.cat([table[:, in_summary][:, chosen] / units, codes @ rotation / spread], 1)
+    room = dim - len(chosen)
+    shapes = table[:, config.shape]
+    shape_axes = _shape_components(shapes, dim, room, rng)
+    shape_scale = SHAPE_WEIGHT / deviation[config.shape].norm().clamp(min=CONSTANT)
+    kept = shape_axes.shape[1]
+    axes = _guided_axes(grouped, guides, room - kept, rng)
+    codes = torch.cat([shapes @ shape_axes * shape_scale, grouped @ axes], 1)
+    rotation = _rotation(codes, room, config.earlier, rng)
+    spread = (codes @ rotation).square().mean(0).sqrt().clamp(min=1e-12)
+    rotated = slice(len(chosen), None)
+    weights[config.shape, rotated] = shape_axes * shape_scale @ rotation[:kept] / spread
+    weights[: len(scale), rotated] = scale[:, None] * axes @ rotation[kept:] / spread
+    to_shape = pad(shape_axes / shape_scale @ rotation[:kept] * spread, (len(chosen), 0))
+    return Solution(
+        projection=BlockProjection(mean.numpy(), limit.numpy(), weights.numpy()),
+        chosen=chosen,
+        to_shape=(to_shape, mean[config.shape]),
+        vectors=torch.cat([summaries, codes @ rotation / spread], 1),
+    )

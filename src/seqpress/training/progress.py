@@ -1,28 +1,21 @@
 """Tell the user what is happening: a progress bar on a terminal, and plain lines elsewhere."""
 
-import logging
+import os
 import sys
 from typing import TYPE_CHECKING, Any, Self
 
+from seqpress.log import log
 from seqpress.training.loop import Record
 from seqpress.training.tensorboard import TensorBoardLogger
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-logger = logging.getLogger("seqpress")
-
-
-def log(message: str, verbose: bool) -> None:
-    logger.info(message)
-    if verbose:
-        print(message, file=sys.stderr)
-
 
 class ProgressCallback:
     """Observes training, and keeps its history."""
 
-    def __init__(self, verbose: bool, log_dir: str | None = None) -> None:
+    def __init__(self, verbose: bool, log_dir: str | os.PathLike[str] | None = None) -> None:
         self.verbose = verbose
         self._log_dir = log_dir
         self.board: TensorBoardLogger | None = None
