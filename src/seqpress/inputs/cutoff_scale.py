@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError
+from seqpress.inputs.fitted_time import FittedTime
 from seqpress.io.time_units import guess_unit
-from seqpress.io.times import TimeReading
-from seqpress.preprocessing.time_encoder import DAY, Clock
+from seqpress.io.times import DAY, TimeReading
 
 CALENDAR_REACH = 5 * 365.25 * DAY  # the epochs in common use lie ten years apart or more
 STEP_REACH = 10  # in multiples of the column's range
@@ -22,9 +22,9 @@ def _distance(first: Range, second: Range) -> float:
     return max(first[0] - second[1], second[0] - first[1], 0.0)
 
 
-def _is_far(cutoffs: Range, events: Range, calendar: bool, clock: Clock | None) -> bool:
+def _is_far(cutoffs: Range, events: Range, calendar: bool, fitted_time: FittedTime | None) -> bool:
     """A small batch may end long before its cut-off, so the fitted range counts too."""
-    ranges = [events] if clock is None else [events, (clock.start, clock.end)]
+    ranges = [events] if fitted_time is None else [events, (fitted_time.start, fitted_time.end)]
     reach = CALENDAR_REACH
     if not calendar:
         reach = max(max(STEP_REACH * (high - low), high / 50) for low, high in ranges)
@@ -39,13 +39,13 @@ def check_scale(
     column: pl.Series,
     events: Range,
     reading: TimeReading,
-    clock: Clock | None,
+    fitted_time: FittedTime | None,
 ) -> None:
     """`cutoff_times` is `as_of` as it was read, and `events` is the range of the time `column`."""
     if as_of.is_empty() or not (as_of.dtype.is_numeric() or column.dtype.is_numeric()):
         return
     cutoffs = (float(cutoff_times.min()), float(cutoff_times.max()))
-    differs = _is_far(cutoffs, events, reading.calendar, clock)
+    differs = _is_far(cutoffs, events, reading.calendar, fitted_time)
     if not reading.calendar:
         unit = guess_unit(as_of)
         differs &= unit != "step" or events[0] >= LARGE

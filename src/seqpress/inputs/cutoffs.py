@@ -9,6 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.cutoff_scale import check_scale
+from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories, sort_order
 from seqpress.inputs.ids import ids_like
 from seqpress.io.paths import FORMATS, suffix
@@ -17,7 +18,6 @@ from seqpress.io.table import ROW, Table
 from seqpress.io.time_units import guess_unit
 from seqpress.io.times import TimeReading, typed_times
 from seqpress.io.zones import UTC, is_region, written_offsets
-from seqpress.preprocessing.time_encoder import Clock
 
 EARLY = 0.05  # of the fitted span: how long before the fitted end an input may end unremarked
 AS_OF = "as_of"
@@ -63,8 +63,7 @@ class Timeline:
     written: pl.Series  # the time column as it was given
     typed: pl.Series
     reading: TimeReading
-    clock: Clock | None  # the fitted model's; there is none while fitting
-    extent: pl.Series | None  # as in `Request`
+    fitted_time: FittedTime | None  # the fitted model's; there is none while fitting
 
     @cached_property
     def times(self) -> np.ndarray:
@@ -73,7 +72,8 @@ class Timeline:
     @cached_property
     def _range(self) -> tuple[float, float] | None:
         """The first and the last time of the whole input."""
-        times = self.times if self.extent is None else self.reading.read(self.extent)
+        extent = self.table.extent
+        times = self.times if extent is None else self.reading.read(extent)
         return (float(times.min()), float(times.max())) if len(times) else None
 
     def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
@@ -93,11 +93,11 @@ class Timeline:
 
     def check_entities(self, histories: Histories, lookback: float | None) -> None:
         """Without `as_of`: the part of the check for later events that needs whole entities."""
-        clock = self.clock
-        if clock is None or not self._end_matters(lookback):
+        fitted_time = self.fitted_time
+        if fitted_time is None or not self._end_matters(lookback):
             return
-        if not clock.ending.could_share_the_log(histories, clock.end):
-            raise self._later_events(clock)
+        if not fitted_time.ending.could_share_the_log(histories, fitted_time.end):
+            raise self._later_events(fitted_time)
 
     def _end_matters(self, lookback: float | None) -> bool:
         return self.reading.calendar or lookback is not None
@@ -110,42 +110,44 @@ class Timeline:
 
     def _usual_moment(self, lookback: float | None) -> float:
         """Without `as_of`: the end of the fitted data."""
-        clock = self.clock
+        fitted_time = self.fitted_time
         end = self._range[1] if self._range else -np.inf
-        if clock is None:
+        if fitted_time is None:
             return end
-        cutoff = clock.ending.cutoff
+        cutoff = fitted_time.ending.cutoff
         if cutoff is not None and end >= cutoff:
             raise SeqpressError(
                 f"The model was fitted on the events before {self.reading.show(cutoff)}, and the "
                 f"input goes on to {self.reading.show(end)}.\n"
                 'Pass as_of (--as-of): the same cut-off, a newer one, or "latest".'
             )
-        if self._end_matters(lookback) and end > clock.end + clock.ending.limit:
-            raise self._later_events(clock)
-        is_early = -np.inf < end < clock.end - EARLY * (clock.end - clock.start)
+        if self._end_matters(lookback) and end > fitted_time.end + fitted_time.ending.limit:
+            raise self._later_events(fitted_time)
+        is_early = -np.inf < end < fitted_time.end - EARLY * (fitted_time.end - fitted_time.start)
         if self.reading.calendar and is_early:
             self.table.log(
-                f"{self._ends(clock)} Ages count from the latter; pass as_of to change that."
+                f"{self._ends(fitted_time)} Ages count from the latter; pass as_of to change that."
             )
-        return clock.end
+        return fitted_time.end
 
-    def _ends(self, clock: Clock) -> str:
+    def _ends(self, fitted_time: FittedTime) -> str:
         assert self._range
         return (
             f"The input ends at {self.reading.show(self._range[1])}, "
-            f"and the fitted data ended at {self.reading.show(clock.end)}."
+            f"and the fitted data ended at {self.reading.show(fitted_time.end)}."
         )
 
-    def _later_events(self, clock: Clock) -> SeqpressError:
+    def _later_events(self, fitted_time: FittedTime) -> SeqpressError:
         advice = 'Pass as_of (--as-of): the moment that ages count from, or "latest".'
-        return SeqpressError(f"{self._ends(clock)}\n{advice}")
+        return SeqpressError(f"{self._ends(fitted_time)}\n{advice}")
 
     def _moments(self, as_of: pl.Series) -> np.ndarray:
         reading = replace(self.reading, zone=self._zone_of(as_of), unit_is_given=False)
         cutoff_times = reading.read(as_of)
         if self._range:
-            check_scale(as_of, cutoff_times, self.typed, self._range, self.reading, self.clock)
+            check_scale(
+                as_of, cutoff_times, self.typed, self._range, self.reading, self.fitted_time
+            )
         return cutoff_times
 
     def _zone_of(self, as_of: pl.Series) -> str | None:

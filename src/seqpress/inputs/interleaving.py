@@ -8,7 +8,7 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.inputs.histories import Histories
 from seqpress.io.table import ROW, Table
-from seqpress.preprocessing.time_encoder import is_regular
+from seqpress.io.times import is_regular
 
 
 def refuse_interleaved(whole: Histories, table: Table) -> None:

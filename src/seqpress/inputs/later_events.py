@@ -12,6 +12,7 @@ import polars as pl
 
 from seqpress.inputs.histories import Histories
 from seqpress.io.cells import as_text, stable_hash
+from seqpress.persistence.records import stored_as
 from seqpress.ragged import offsets_of
 
 CHANCE = 1e-6  # of refusing a random split of one log
@@ -33,6 +34,7 @@ def _fingerprints(histories: Histories, chosen: np.ndarray, lengths: np.ndarray)
     return stable_hash(pl.select(pl.concat_str(map(as_text, parts), separator=" ")).to_series())
 
 
+@stored_as("cutoff tolerance limit entities latest")
 @dataclass(frozen=True)
 class FittedEnd:
     """How the fitted data ended."""

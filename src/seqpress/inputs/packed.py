@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.io.date_text import spells_dates
 from seqpress.io.numbers import holds_numbers
 from seqpress.io.table import ROW, SEPARATORS, Table
-from seqpress.preprocessing.further_dates import spells_dates
 
 NUMBER = r"(?i:[-+]?[\d.]+(e[-+]?\d+)?|nan?)"
 STEP = rf"{NUMBER}(:{NUMBER})*"

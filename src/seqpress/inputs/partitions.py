@@ -1,6 +1,6 @@
 """Cut a table that is too large for memory into files of whole entities, in their ids' order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -11,22 +11,18 @@ from polars.selectors import by_name
 
 from seqpress.inputs import cutoffs, sampling
 from seqpress.inputs.ids import INTEGER, id_type_of, ids_like, places_among, typed_ids
-from seqpress.inputs.matching import within
 from seqpress.inputs.reader import SequenceReader
 from seqpress.inputs.roles import Request, Roles
-from seqpress.io.table import ROW, Table, silent, unreadable
+from seqpress.io.table import ROW, Table, unreadable
 from seqpress.io.times import typed_times
 from seqpress.ragged import chunks, offsets_of, ranges
 from seqpress.scratch import WorkingFolder, writing_to
 
-# the most in a part, unless one entity has more
-EVENTS = 2_000_000
+EVENTS = 2_000_000  # the most in a part, unless one entity has more
 VECTORS = 50_000
 LARGE = 2 * EVENTS  # rows; a smaller table is read whole
 ID = "\0id"
 PART = "\0part"
-LENGTH = "\0length"
-KNOWN = "\0known"
 
 
 def _count_by_id(table: Table, id: str) -> pl.DataFrame:
@@ -35,15 +31,6 @@ def _count_by_id(table: Table, id: str) -> pl.DataFrame:
 
 def _first_and_last(times: pl.Series) -> pl.Series:
     return pl.concat([times.bottom_k(1), times.top_k(1)])
-
-
-def count_events(request: Request, reader: SequenceReader) -> pl.DataFrame:
-    """Each history's keys, its number of events after the cut-off, and whether it has a label."""
-    found = replace(reader, fields=[], log=silent)(request)
-    histories = found.histories
-    label = next(iter(reader.carried), None)
-    known = within(histories, label, found.table).rows.is_not_null() if label else False
-    return histories.keys.with_columns(**{LENGTH: histories.lengths, KNOWN: known})
 
 
 class Partitions:
@@ -61,12 +48,12 @@ class Partitions:
         vectors = pl.col("len") // (roles.stride or 1) + 1 if roles.window else 1
         wanted = counts.with_columns(ids).group_by("id").agg(pl.sum("len"))
         wanted = wanted.with_columns(len=vectors)
-        self.moments = cutoffs.as_of_table(request.as_of, table, self.id)
-        if self.moments:
-            self.moments = replace(self.moments, id_type=id_type_of(ids))
-            rows = self.moments.collect([self.id, *self.moments.schema])
-            named = ids_like(ids, rows[self.id], rows[ROW], self.moments)
-            self._moment_rows = rows.with_columns(named)[named.arg_sort()]
+        self.cutoffs = cutoffs.as_of_table(request.as_of, table, self.id)
+        if self.cutoffs:
+            self.cutoffs = replace(self.cutoffs, id_type=id_type_of(ids))
+            rows = self.cutoffs.collect([self.id, *self.cutoffs.schema])
+            named = ids_like(ids, rows[self.id], rows[ROW], self.cutoffs)
+            self._cutoff_rows = rows.with_columns(named)[named.arg_sort()]
             wanted = named.alias("id").value_counts(name="len")
         wanted = wanted.sort("id")
         self.ids = wanted["id"]
@@ -93,8 +80,8 @@ class Partitions:
         )
         with writing_to(self._folder.path):
             keyed.sink_ipc(files, compression="lz4", record_batch_size=2**14)
-        if roles.time and not roles.window and request.extent is None:
-            self.request = request._replace(extent=self._extent(roles.time[0]))
+        if roles.time and not roles.window and table.extent is None:
+            self.table = replace(table, extent=self._extent(roles.time[0]))
 
     @classmethod
     def of(cls, request: Request, reader: SequenceReader) -> Self | None:
@@ -118,16 +105,16 @@ class Partitions:
             parts = cls(table, counts, columns, roles, request)
             if table.id_type == INTEGER or not parts._leaves_integers(reader):
                 return parts
-            return cls(replace(table, id_type=INTEGER), counts, columns, roles, parts.request)
+            return cls(replace(parts.table, id_type=INTEGER), counts, columns, roles, request)
         except pl.exceptions.PolarsError as error:
             raise unreadable(table.name, error) from error
 
     def _leaves_integers(self, reader: SequenceReader) -> bool:
         """Whether the cut-off leaves integers alone among a text file's ids."""
-        if self.request.extent is None or self.moments:
+        if self.table.extent is None or self.cutoffs:
             return False
         unsettled = replace(self.table, id_type=None)
-        left = (count_events(request, reader)[self.id] for request in self)
+        left = (sampling.count_events(request, reader)[self.id] for request in self)
         return all(typed_ids(ids, unsettled).dtype.is_integer() for ids in left)
 
     def __len__(self) -> int:
@@ -160,11 +147,11 @@ class Partitions:
             by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
             for x, dtype in self.table.schema.items()
         ]
-        if self.moments:
+        if self.cutoffs:
             own = ranges(
                 self._firsts[entities], self._firsts[entities + 1] - self._firsts[entities]
             )
-            as_of = replace(self.moments, frame=self._moment_rows[own].lazy())
+            as_of = replace(self.cutoffs, frame=self._cutoff_rows[own].lazy())
         return self.request._replace(
             data=replace(self.table, frame=rows.select(ROW, *whole)), as_of=as_of
         )
@@ -176,24 +163,10 @@ class Partitions:
     def _ids_of(self, rows: pl.DataFrame) -> pl.Series:
         return typed_ids(rows[self.id], self.table)
 
-    def sample(
-        self, reader: SequenceReader, labelled: Callable[[pl.DataFrame], np.ndarray] | None
-    ) -> Request:
-        """The rows of just those entities that a fit on the whole table would choose.
-
-        `labelled` tells it from the keys, unless the selector carries a label column.
-        """
-        counted = pl.concat(count_events(request, reader) for request in self)
-        known = (
-            counted[KNOWN].to_numpy()
-            if reader.carried
-            else labelled and labelled(counted.drop(LENGTH, KNOWN))
-        )
-        ids = (
-            counted[self.id]
-            .gather(sampling.pick(counted[self.id], counted[LENGTH].to_numpy(), labelled=known))
-            .unique()
-        )
+    def sample(self, reader: SequenceReader, labelled: sampling.Labelled | None) -> Request:
+        """The rows of just those entities that a fit on the whole table would choose."""
+        counted = pl.concat(sampling.count_events(request, reader) for request in self)
+        ids = sampling.pick_entities(counted, labelled)
         self.table.log(f"Chose {len(ids):,} of {len(self.ids):,} entities to fit on.")
         parts = (self._scan(part).collect() for part in range(len(self)))
         rows = pl.concat(x.filter(places_among(ids, self._ids_of(x)) >= 0) for x in parts)

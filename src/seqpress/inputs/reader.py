@@ -9,6 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs import cutoffs, items, rowwise
+from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories, at_moments, group, including, windows
 from seqpress.inputs.ids import NO_ID, check_ids, id_type_of
 from seqpress.inputs.interleaving import refuse_interleaved
@@ -19,7 +20,6 @@ from seqpress.io.numbers import as_numbers, holds_numbers
 from seqpress.io.readers import open_array, open_table
 from seqpress.io.table import ROW, Dialect, Log, Table
 from seqpress.io.times import TimeReading, typed_times
-from seqpress.preprocessing.time_encoder import Clock
 from seqpress.ragged import offsets_of
 
 FIELD_LIMIT = 2_000
@@ -47,13 +47,13 @@ def _positions(count: int) -> pl.Series:
 
 @dataclass(frozen=True)
 class SequenceReader:
-    """A fitted model gives its `fields` and its `clock`."""
+    """A fitted model gives its `fields` and its `fitted_time`."""
 
     roles: Roles
     dialect: Dialect
     log: Log
     fields: list[str] | None = None
-    clock: Clock | None = None
+    fitted_time: FittedTime | None = None
     carries_label: bool = False  # the label column is read along with the fields
     labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
@@ -199,13 +199,13 @@ class SequenceReader:
     ) -> Events:
         """Nothing but the time column is looked at before the cut-off is applied."""
         roles = self.roles
-        clock = self.clock
+        fitted_time = self.fitted_time
         id = self.roles.id or NO_ID
         written = rows[roles.time[0]]
         typed = typed_times(written, rows[ROW], table)
         rows = rows.with_columns(typed)
-        reading = clock.reading if clock else TimeReading.fit(typed, roles.time_unit)
-        lookback = clock.lookback if clock else None
+        reading = fitted_time.reading if fitted_time else TimeReading.fit(typed, roles.time_unit)
+        lookback = fitted_time.lookback if fitted_time else None
         if request.lookback is not None:
             lookback = reading.duration(request.lookback)
         timeline = cutoffs.Timeline(
@@ -213,8 +213,7 @@ class SequenceReader:
             written=written,
             typed=typed,
             reading=reading,
-            clock=None if roles.window else clock,  # each window has an end of its own
-            extent=request.extent,
+            fitted_time=None if roles.window else fitted_time,  # each window has an end of its own
         )
         as_of = request.as_of
         times = timeline.times

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.table import ROW
+from seqpress.persistence.records import stored_as
 
 
 def check_names(given: Collection[str], available: Collection[str], parameter: str) -> None:
@@ -15,15 +16,19 @@ def check_names(given: Collection[str], available: Collection[str], parameter: s
         )
 
 
+@stored_as(
+    "id time label fields ignore categorical numeric sequence length wide window stride "
+    "time_unit id_type steps"
+)
 @dataclass(frozen=True)
 class Roles:
-    id: str | None
-    time: list[str]  # the first is the clock, and the rest order its ties
-    label: str | None
-    fields: list[str] | None
-    ignore: list[str]
-    categorical: list[str]
-    numeric: list[str]
+    id: str | None = None
+    time: list[str] = field(default_factory=list)  # the first is the time; the rest order its ties
+    label: str | None = None
+    fields: list[str] | None = None
+    ignore: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
     sequence: list[str] = field(default_factory=list)  # columns with a whole sequence per cell
     length: str | None = None
     wide: bool = False
@@ -75,4 +80,3 @@ class Request(NamedTuple):
     as_of: Any = None
     lookback: Any = None
     lengths: Any = None
-    extent: Any = None  # where `data` is a part of the input: the whole's first and last time

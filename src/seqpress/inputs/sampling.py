@@ -1,19 +1,28 @@
 """Choose the sequences to fit on, and those to validate on, by a stable hash of the id."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError
-from seqpress.inputs.reader import Events
+from seqpress.inputs.matching import within
+from seqpress.inputs.reader import Events, SequenceReader
+from seqpress.inputs.roles import Request
 from seqpress.io.cells import stable_hash
+from seqpress.io.table import silent
 
-# the most that a fit looks at
-SEQUENCES = 100_000
+SEQUENCES = 100_000  # the most that a fit looks at
 EVENTS = 5_000_000
 FEWEST = 256  # sequences, however long they are
 VALIDATED = 512  # the most sequences to validate on
 LABELLED = 8192  # the most labelled sequences that are sure of a place in the sample
 SPARE = 10  # with fewer entities than this, none is held out
+LENGTH = "\0length"
+KNOWN = "\0known"
+
+Labelled = Callable[[pl.DataFrame], np.ndarray]  # from keys to whether each has a label
 
 
 def choose(ids: pl.Series, lengths: np.ndarray, most: int = SEQUENCES) -> np.ndarray:
@@ -38,10 +47,26 @@ def pick(
     return np.r_[first, chosen[~np.isin(chosen, first)]]
 
 
+def count_events(request: Request, reader: SequenceReader) -> pl.DataFrame:
+    """Each history's keys, its number of events after the cut-off, and whether it has a label."""
+    events = replace(reader, fields=[], log=silent)(request)
+    histories = events.histories
+    label = next(iter(reader.carried), None)
+    known = within(histories, label, events.table).rows.is_not_null() if label else False
+    return histories.keys.with_columns(**{LENGTH: histories.lengths, KNOWN: known})
+
+
+def pick_entities(counted: pl.DataFrame, labelled: Labelled | None = None) -> pl.Series:
+    """From the `count_events` of a large log's parts: the ids that a fit on it would take."""
+    known = labelled(counted.drop(LENGTH, KNOWN)) if labelled else counted[KNOWN].to_numpy()
+    ids = counted.to_series()
+    return ids.gather(pick(ids, counted[LENGTH].to_numpy(), labelled=known)).unique()
+
+
 def sample(
     events: Events, most: int = SEQUENCES, labelled: np.ndarray | None = None
 ) -> tuple[Events, np.ndarray]:
-    """What `pick` picks, and which of `found` that is."""
+    """What `pick` picks, and which of the histories those are."""
     histories = events.histories
     chosen = pick(histories.keys.to_series(), histories.lengths, most, labelled)
     return events._replace(histories=histories.take(chosen)), chosen

@@ -25,6 +25,7 @@ TOKENS = pl.List(pl.String)
 class Texts(NamedTuple):
     texts: pl.Series  # strings or token lists, in the input's order; a missing text is empty
     keys: pl.DataFrame | None = None
+    column: str | None = None  # the name that the user gave it
 
 
 def _filled(texts: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """Gather what a fit learns from: a sample of whole entities, and any labels that they have."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from seqpress.inputs import sampling
 from seqpress.inputs.labels import Labels, read_labels, refuse_as_field
 from seqpress.inputs.matching import within
 from seqpress.inputs.partitions import Partitions
+from seqpress.inputs.parts import each_part
 from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Request
 
@@ -24,9 +26,13 @@ class Supervision(NamedTuple):
 
 
 class TrainingSample(NamedTuple):
-    source: Events | Partitions  # the whole input, for a transform that follows
-    sample: Events
+    source: Events | Partitions  # the whole input
+    events: Events
     labels: Labels | None  # of the sample
+
+    def parts(self, reader: SequenceReader) -> Iterable[Events]:
+        """The whole input, for a transform that follows. `reader` is the fitted model's."""
+        return [self.source] if isinstance(self.source, Events) else each_part(self.source, reader)
 
 
 def _labels(events: Events, reader: SequenceReader, supervision: Supervision) -> Labels:

@@ -31,6 +31,11 @@ def _is_arrow(data: Any) -> bool:
     return has_stream and not isinstance(data, pl.DataFrame | pl.LazyFrame)
 
 
+def is_records(data: Any) -> bool:
+    """Whether this is a list of dicts, as parsed JSON is."""
+    return isinstance(data, list) and bool(data) and all(isinstance(x, dict) for x in data)
+
+
 def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
@@ -101,6 +106,8 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
             data = _from_pandas(data)
         elif type(data) is dict:
             data = pl.DataFrame(data)
+        elif is_records(data):
+            data = pl.from_dicts(data, infer_schema_length=None, strict=False)
         elif _is_arrow(data):
             categorical = dictionary_columns(data)
             data = from_arrow(data)

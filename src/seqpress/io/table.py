@@ -67,6 +67,7 @@ class Table:
     partitions: list[str] = field(default_factory=list)  # columns made from folder names
     log: Log = silent
     is_lazy: bool = True  # else it is in memory already
+    extent: pl.Series | None = None  # of a part of a log: the whole log's first and last time
     is_json: bool = False
     categorical: list[str] = field(default_factory=list)  # a type that Polars drops from numbers
     id_type: str | None = None  # that a text file's ids must have, once a fit has settled it

@@ -15,8 +15,11 @@ from seqpress.io.numbers import as_numbers
 from seqpress.io.table import Table
 from seqpress.io.time_units import PER_SECOND, guess_unit, unpack_dates
 from seqpress.io.zones import in_written_zone
+from seqpress.persistence.records import stored_as
 
 SECOND = 1_000_000
+DAY = 86_400 * SECOND
+REGULAR = 0.7  # of the gaps must be near their median: weekday-only data has four in five
 DURATIONS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 ZONED = r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
 FOUR_DIGIT_YEAR = r"^\d{4}-|^(\d\d?|[A-Za-z]+)[- ](\d\d?|[A-Za-z]+),?[- ]\d{4}"
@@ -113,6 +116,14 @@ def typed_times(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     return column
 
 
+def is_regular(gaps: np.ndarray) -> bool:
+    """Allows for months of unequal length, summer time and missing days."""
+    gaps = gaps[~np.isnan(gaps)]
+    typical = np.median(gaps) if len(gaps) else 0
+    return bool(typical > 0 and np.mean(abs(gaps - typical) <= 0.15 * typical) >= REGULAR)
+
+
+@stored_as("calendar zone unit unit_is_given")
 @dataclass(frozen=True)
 class TimeReading:
     """How a model understands time; fixed at fit, and applied to any later spelling."""

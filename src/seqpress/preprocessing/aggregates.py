@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from seqpress.inputs.reader import Events
 from seqpress.io.numbers import as_numbers
-from seqpress.io.table import ROW, Table
+from seqpress.io.table import ROW
+from seqpress.io.times import DAY
 from seqpress.kernels.pooling import HIGH, LAST, LOW, MEAN, PRESENT, SPREAD, describe
-from seqpress.preprocessing.events import Encoded, EventPreprocessor
-from seqpress.preprocessing.fields import Category
-from seqpress.preprocessing.time_encoder import DAY, measure
-from seqpress.ragged import Ragged, ranges
+from seqpress.preprocessing.fields import Category, Fields
+from seqpress.preprocessing.time_encoder import measure
+from seqpress.ragged import Ragged, offsets_of, ranges
 
 # categories that get a share; the most of a field with means by category
 COMMON = 200
@@ -53,16 +53,15 @@ def _statistics(values: np.ndarray, batch: Ragged) -> np.ndarray:
     return describe(column, np.zeros(len(column), np.int32), 1, batch.offsets)[:, :, 0, 0].T
 
 
-def _of_time(encoded: Encoded, batch: Ragged) -> Iterator[Column]:
-    histories = encoded.histories
-    clock = encoded.clock
-    if clock is None or histories.times is None or histories.cutoff_times is None:
+def _of_time(events: Events, batch: Ragged) -> Iterator[Column]:
+    histories = events.histories
+    if events.reading is None or histories.times is None or histories.cutoff_times is None:
         return
     times = histories.times[ranges(histories.starts, batch.lengths)]
-    calendar = clock.reading.calendar
+    calendar = events.reading.calendar
     measures = measure(times, batch.offsets, histories.cutoff_times, calendar)
-    moments = np.bincount(batch.owners, measures["gap"] != 0, len(batch))
-    yield from (("distinct times", moments, False), ("distinct times", np.log1p(moments), True))
+    distinct = np.bincount(batch.owners, measures["gap"] != 0, len(batch))
+    yield from (("distinct times", distinct, False), ("distinct times", np.log1p(distinct), True))
     gap, elapsed, place = (
         _statistics(x / (DAY if calendar else 1), batch) for x in measures.values()
     )
@@ -87,9 +86,9 @@ def _of_number(name: str, values: np.ndarray, batch: Ragged) -> Iterator[Column]
     yield f"total {name}", signed_log(totals), True
 
 
-def _of_category(schema: EventPreprocessor, index: int, batch: Ragged) -> Iterator[Column]:
-    field = schema.fields.categories[index]
-    numbers = schema.fields.numbers
+def _of_category(fields: Fields, index: int, batch: Ragged) -> Iterator[Column]:
+    field = fields.categories[index]
+    numbers = fields.numbers
     codes = np.ascontiguousarray(batch.codes[:, index])
     common = field.vocabulary[:COMMON]
     pairs, counts = np.unique(batch.owners * field.size + codes, return_counts=True)
@@ -110,22 +109,24 @@ def _of_category(schema: EventPreprocessor, index: int, batch: Ragged) -> Iterat
             )
 
 
-def event_aggregates(schema: EventPreprocessor, encoded: Encoded, table: Table) -> Aggregates:
-    """Recency, frequency, gaps, numeric statistics, category shares and means by category."""
-    batch = replace(encoded, clock=None).batch(slice(None))
-    rows = encoded.originals()
-    given = [as_numbers(rows[field.name], rows[ROW], table) for field in schema.fields.numbers]
-    batch = replace(
-        batch, numbers=np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)
-    )
+def event_aggregates(
+    events: Events, fields: Fields, codes: np.ndarray, rows: pl.DataFrame
+) -> Aggregates:
+    """Recency, frequency, gaps, numeric statistics, category shares and means by category.
+
+    `codes` and `rows` hold the events, history after history.
+    """
+    given = [as_numbers(rows[field.name], rows[ROW], events.table) for field in fields.numbers]
+    numbers = np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)
+    batch = Ragged(codes, numbers, offsets_of(events.histories.lengths))
 
     def columns() -> Iterator[Column]:
         yield from (("events", batch.lengths, False), ("events", np.log1p(batch.lengths), True))
-        yield from _of_time(encoded, batch)
-        for field, values in zip(schema.fields.numbers, batch.numbers.T, strict=True):
+        yield from _of_time(events, batch)
+        for field, values in zip(fields.numbers, batch.numbers.T, strict=True):
             yield from _of_number(field.name, values, batch)
-        for index in range(len(schema.fields.categories)):
-            yield from _of_category(schema, index, batch)
+        for index in range(len(fields.categories)):
+            yield from _of_category(fields, index, batch)
 
     return Aggregates.of(columns())
 

@@ -7,15 +7,16 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.packed import refuse_packed
 from seqpress.inputs.roles import Roles, check_names
 from seqpress.io.cells import as_text
+from seqpress.io.date_text import spells_dates
 from seqpress.io.numbers import CURRENCY, MISSING, holds_numbers, spells_numbers
 from seqpress.io.table import ROW, Table
 from seqpress.preprocessing.codes import look_like_codes
-from seqpress.preprocessing.further_dates import counts_time, spells_dates
+from seqpress.preprocessing.further_dates import counts_time
 from seqpress.preprocessing.name_hints import CODE, QUANTITY, TIME, hint, is_numbering
-from seqpress.preprocessing.time_encoder import Clock
 
 CATEGORY = "category"
 NUMBER = "number"
@@ -46,7 +47,7 @@ class Sample:
     from_text: bool
     owners: np.ndarray | None = None  # each row's entity, where rows are events
     times: np.ndarray | None = None
-    clock: Clock | None = None
+    fitted_time: FittedTime | None = None
     values_decide: bool = True  # whether integers may be taken as codes for their values alone
 
 
@@ -110,7 +111,7 @@ def _judge_numbers(column: pl.Series, sample: Sample) -> Verdict:
     named = hint(name)
     if sample.owners is not None and named in (None, TIME):
         finite = values[np.isfinite(values)]
-        if counts_time(finite, name, named == TIME, sample.clock):
+        if counts_time(finite, name, named == TIME, sample.fitted_time):
             return Verdict(DATE)
     if _integers(column) is None:
         return Verdict(CATEGORY if name in sample.table.categorical else NUMBER)

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.inputs import items
+from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories
-from seqpress.inputs.ids import NO_ID
 from seqpress.inputs.later_events import FittedEnd
-from seqpress.inputs.reader import Events
+from seqpress.inputs.matching import POSITION
+from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Roles
-from seqpress.io.cells import stable_hash
-from seqpress.io.table import Log
-from seqpress.io.times import TimeReading
-from seqpress.kernels.hashing import hash_bytes
-from seqpress.kernels.ties import order_ties
-from seqpress.preprocessing import time_encoder as clocks
+from seqpress.io.frames import dedupe_names
+from seqpress.io.table import Dialect, Log
+from seqpress.io.times import is_regular
+from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.columns import (
     FURTHER_DATE,
     ColumnTypes,
@@ -26,65 +26,13 @@ from seqpress.preprocessing.columns import (
     incidental_notes,
     infer_column_types,
 )
-from seqpress.preprocessing.fields import Category, Fields, Number
+from seqpress.preprocessing.event_dataset import EventDataset, decode_events
+from seqpress.preprocessing.fields import Fields
 from seqpress.preprocessing.scaling import Scaler
-from seqpress.preprocessing.time_encoder import Clock
-from seqpress.ragged import Layout, Ragged, offsets_of, ranges
+from seqpress.preprocessing.time_encoder import CYCLES, TimeEncoder, measure
+from seqpress.ragged import BATCH_SEQUENCES, Layout, Ragged, offsets_of, ranges
 
-
-@dataclass(frozen=True)
-class Encoded:
-    """Histories whose rows are encoded, and in their final order."""
-
-    histories: Histories
-    codes: np.ndarray
-    values: np.ndarray
-    order: np.ndarray | None  # each encoded row's place in `histories.rows`, if ties moved
-    clock: Clock | None
-
-    def batch(self, part: slice) -> Ragged:
-        histories = self.histories
-        starts = histories.starts[part]
-        lengths = histories.lengths[part]
-        offsets = offsets_of(lengths)
-        if len(starts) and (starts - starts[0] == offsets[:-1]).all():
-            rows: slice | np.ndarray = slice(starts[0], starts[0] + offsets[-1])
-            codes = self.codes[rows]
-            numbers = self.values[rows]
-        else:
-            rows = ranges(starts, lengths)
-            codes = self.codes.take(rows, axis=0)
-            numbers = self.values.take(rows, axis=0)
-        if self.clock and histories.times is not None and histories.cutoff_times is not None:
-            columns = self.clock.encode(
-                histories.times[rows], offsets, histories.cutoff_times[part]
-            )
-            numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
-        return Ragged(codes, np.ascontiguousarray(numbers), offsets)
-
-    def identities(self) -> np.ndarray:
-        """A hash per history: of its id, or of its events where it has no id."""
-        histories = self.histories
-        if histories.keys.columns[0] not in (NO_ID, "window_end"):
-            return stable_hash(histories.keys.to_series())
-        rows = ranges(histories.starts, histories.lengths)
-        values = np.nan_to_num(self.values[rows], nan=np.inf)  # NaN has many bit patterns
-        events = np.c_[self.codes[rows], values.view(np.int32)].copy().view(np.uint8)
-        return hash_bytes(events.reshape(-1), offsets_of(histories.lengths) * events.shape[1])
-
-    def gaps(self) -> pl.Series:
-        """The time before each event, history after history."""
-        histories = self.histories
-        assert self.clock is not None
-        assert histories.times is not None
-        gaps = np.diff(histories.times[ranges(histories.starts, histories.lengths)], prepend=0.0)
-        gaps[offsets_of(histories.lengths)[:-1][histories.lengths > 0]] = np.nan
-        return self.clock.durations(gaps)
-
-    def originals(self) -> pl.DataFrame:
-        """The input's rows, history after history."""
-        rows = ranges(self.histories.starts, self.histories.lengths)
-        return self.histories.rows[rows if self.order is None else self.order[rows]]
+SERIES_BATCH = 384  # a series has many features, and a large array of them would be fresh memory
 
 
 def _constant_within_entities(histories: Histories, names: list[str]) -> list[str]:
@@ -98,7 +46,7 @@ def _constant_within_entities(histories: Histories, names: list[str]) -> list[st
     ]
 
 
-def _column_types(events: Events, clock: Clock | None) -> ColumnTypes:
+def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes:
     histories = events.histories
     roles = events.roles
     if events.form.startswith("array") or roles.wide:  # their values were put there on purpose
@@ -111,10 +59,10 @@ def _column_types(events: Events, clock: Clock | None) -> ColumnTypes:
             from_text=bool(events.table.separator),
             owners=histories.owners(),
             times=histories.times,
-            clock=clock,
+            fitted_time=fitted_time,
         )
         types = infer_column_types(sample, events.fields, roles)
-    if clock is None:
+    if fitted_time is None:
         dates = [name for name, note in types.notes.items() if note == FURTHER_DATE]
         constant = _constant_within_entities(histories, dates)
         changing = [name for name in dates if name not in constant]
@@ -128,97 +76,115 @@ def _column_types(events: Events, clock: Clock | None) -> ColumnTypes:
     return types
 
 
+def _fit_time(events: Events) -> tuple[TimeEncoder | None, bool]:
+    """The encoder of the time column, if there is one, and whether its steps are regular."""
+    histories = events.histories
+    if not events.reading or histories.times is None or histories.cutoff_times is None:
+        return None, True
+    times = histories.times[ranges(histories.starts, histories.lengths)]
+    calendar = events.reading.calendar
+    measures = measure(times, offsets_of(histories.lengths), histories.cutoff_times, calendar)
+    fitted = FittedTime(
+        reading=events.reading,
+        start=times.min(),
+        end=histories.cutoff_times.max(),
+        lookback=events.lookback,
+        ending=FittedEnd.fit(histories, events.is_cut),
+    )
+    scalers = {name: Scaler.fit(values, linear=False) for name, values in measures.items()}
+    return TimeEncoder(fitted, scalers, CYCLES if calendar else {}), is_regular(measures["gap"])
+
+
+@stored_as("roles fields time kind length form notes")
 @dataclass(frozen=True)
 class EventPreprocessor:
     roles: Roles
     fields: Fields
-    clock: Clock | None
-    series: bool
+    time_encoder: TimeEncoder | None
+    kind: str  # "events" or "series"
     length: int  # the median
     form: str
     notes: dict[str, str]  # remarks on columns, for the user
 
     @classmethod
     def fit(cls, events: Events, kind: str) -> Self:
-        """`found` has no empty history."""
+        """`events` has no empty history. `kind` may also be "auto"."""
         histories = events.histories
-        rows = events.histories.rows
-        roles = events.roles
-        clock = None
-        regular = True
-        if events.reading and histories.times is not None and histories.cutoff_times is not None:
-            times = histories.times[ranges(histories.starts, histories.lengths)]
-            offsets = offsets_of(histories.lengths)
-            calendar = events.reading.calendar
-            measures = clocks.measure(times, offsets, histories.cutoff_times, calendar)
-            regular = clocks.is_regular(measures["gap"])
-            clock = Clock(
-                reading=events.reading,
-                start=times.min(),
-                end=histories.cutoff_times.max(),
-                lookback=events.lookback,
-                scalers={name: Scaler.fit(x, linear=False) for name, x in measures.items()},
-                ending=FittedEnd.fit(histories, events.is_cut),
-            )
-        categories, numbers, notes = _column_types(events, clock)
-        if not (categories or numbers or clock):
+        time_encoder, regular = _fit_time(events)
+        fitted_time = time_encoder.fitted if time_encoder else None
+        categories, numbers, notes = _column_types(events, fitted_time)
+        if not (categories or numbers or time_encoder):
             raise SeqpressError("There is nothing to learn from: no field, and no time column.")
         if kind == "series" and not numbers:
             raise SeqpressError('kind="series" needs a number field.')
-        series = kind == "series" or (
-            kind == "auto" and regular and bool(numbers) and not categories
-        )
-        fields = Fields.fit(rows, categories, numbers, events.table, linear=series)
+        if kind == "auto":
+            kind = "series" if regular and numbers and not categories else "events"
+        linear = kind == "series"
+        fields = Fields.fit(histories.rows, categories, numbers, events.table, linear)
         for name in _constant_within_entities(histories, fields.order):
             notes[name] = "constant within every entity: if it is a label, pass it as label"
-        length = int(np.median(histories.lengths))
-        return cls(roles, fields, clock, series, length, events.form, notes)
+        return cls(
+            roles=events.roles,
+            fields=fields,
+            time_encoder=time_encoder,
+            kind=kind,
+            length=int(np.median(histories.lengths)),
+            form=events.form,
+            notes=notes,
+        )
+
+    @property
+    def fitted_time(self) -> FittedTime | None:
+        return self.time_encoder.fitted if self.time_encoder else None
 
     def moved_to(self, events: Events) -> Self:
         """For newer data: the same codes and scales, with ages counting from that data's end."""
         cutoff_times = events.histories.cutoff_times
-        clock = self.clock
-        if clock is None or cutoff_times is None:
+        if self.time_encoder is None or cutoff_times is None:
             return self
-        ending = FittedEnd.fit(events.histories, events.is_cut)
-        clock = replace(clock, end=cutoff_times.max(), lookback=events.lookback, ending=ending)
-        return replace(self, clock=clock)
+        fitted = replace(
+            self.time_encoder.fitted,
+            end=cutoff_times.max(),
+            lookback=events.lookback,
+            ending=FittedEnd.fit(events.histories, events.is_cut),
+        )
+        return replace(self, time_encoder=replace(self.time_encoder, fitted=fitted))
 
     @property
     def layout(self) -> Layout:
-        sizes = [field.size for field in self.fields.categories]
-        clock = self.clock
         return Layout(
-            sizes,
-            len(self.fields.numbers),
-            clock.columns if clock else [],
-            self.series,
-            self.length,
+            categories=[field.size for field in self.fields.categories],
+            values=len(self.fields.numbers),
+            clock=self.time_encoder.columns if self.time_encoder else [],
+            length=self.length,
         )
 
-    def encode(self, events: Events, log: Log) -> Encoded:
-        histories = events.histories
-        order = None
-        codes, values = self.fields.encode(histories.rows, events.table, log)
-        if histories.tied is not None and histories.tied.any():
-            order = order_ties(histories.tied, codes, values)
-            codes = codes.take(order, axis=0)
-            values = values.take(order, axis=0)
-        return Encoded(histories, codes, values, order, self.clock)
+    def reader(self, dialect: Dialect, log: Log) -> SequenceReader:
+        """One that reads later inputs as the fitted one was read."""
+        return SequenceReader(self.roles, dialect, log, self.fields.order, self.fitted_time)
 
-    def decode(self, batch: Ragged) -> tuple[list[pl.Series], list[pl.Series]]:
-        """The fields in the input's units, and the gaps if there is a time column."""
-        gap = len(self.fields.numbers)
-        gaps = [self.clock.gaps(batch.numbers[:, gap], batch.steps)] if self.clock else []
-        return self.fields.decode(batch.codes, batch.numbers), gaps
+    def encode(self, events: Events, log: Log) -> EventDataset:
+        batch_size = SERIES_BATCH if self.kind == "series" else BATCH_SEQUENCES
+        return EventDataset.encode(events, self.fields, self.time_encoder, batch_size, log)
+
+    def decode(self, decoded: Ragged, keys: pl.DataFrame | None) -> Any:
+        """Decoded sequences, in the form that the fitted input had."""
+        fields, gaps = decode_events(self.fields, self.time_encoder, decoded)
+        if self.form != "table" and keys is None:
+            return items.restore(gaps + fields, decoded.lengths, self.form)
+        if keys is None:
+            keys = pl.DataFrame({POSITION: np.arange(len(decoded))})
+        owners = dedupe_names(fields, keys[decoded.owners].get_columns())
+        steps = dedupe_names(owners + fields, [pl.Series("step", decoded.steps), *gaps])
+        return pl.DataFrame(owners + steps + fields)
 
     def describe(self) -> str:
         """Which column was taken as what."""
         roles = self.roles
         fields = self.fields
         lines = [(roles.id, "id")] if roles.id else []
-        if self.clock:
-            lines.append((roles.time[0], f"time: {self.clock.reading}"))
+        if self.time_encoder:
+            lines.append((roles.time[0], f"time: {self.time_encoder.reading}"))
             lines += [(name, "order within a time") for name in roles.time[1:]]
         taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in fields.categories}
         for number in fields.numbers:
@@ -228,27 +194,6 @@ class EventPreprocessor:
         lines += [(roles.label, "label: not a field")] if roles.label else []
         lines += [(roles.length, "each row's length")] if roles.length else []
         lines += [(name, "ignored") for name in roles.ignore]
-        kind = "regular series" if self.series else "event sequences"
+        kind = "regular series" if self.kind == "series" else "event sequences"
         heading = f"Columns, read as {kind} of median length {self.length:,}:"
         return describe_columns(heading, lines, self.notes)
-
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
-        fields = state["fields"]
-        clock = state["clock"]
-        categories = [Category(**field) for field in fields["categories"]]
-        numbers = [
-            Number(**field | {"scaler": Scaler(**field["scaler"])}) for field in fields["numbers"]
-        ]
-        if clock:
-            scalers = {name: Scaler(**scaler) for name, scaler in clock["scalers"].items()}
-            parts = {
-                "reading": TimeReading(**clock["reading"]),
-                "scalers": scalers,
-                "ending": FittedEnd(**clock["ending"]),
-            }
-            clock = Clock(**clock | parts)
-        fields = Fields(fields["order"], categories, numbers)
-        state = state | {"roles": Roles(**state["roles"]), "fields": fields, "clock": clock}
-        return cls(**state)

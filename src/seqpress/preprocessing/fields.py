@@ -11,6 +11,7 @@ from seqpress.errors import listing
 from seqpress.io.cells import as_text
 from seqpress.io.numbers import as_numbers
 from seqpress.io.table import ROW, Log, Table
+from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.scaling import GROUP_ROWS, Scaler
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
@@ -26,6 +27,7 @@ def _spelled(column: pl.Series, boolean: bool) -> pl.Series:
     return text
 
 
+@stored_as("name vocabulary type")
 @dataclass(frozen=True)
 class Category:
     """Codes run from the commonest value to the rarest; then come unknown, and missing."""
@@ -74,6 +76,7 @@ class Category:
         return values.gather(codes)
 
 
+@stored_as("name scaler within")
 @dataclass(frozen=True)
 class Number:
     name: str
@@ -112,6 +115,7 @@ def _explained(values: np.ndarray, groups: np.ndarray) -> float:
     return round(float(between.sum() / len(values) / values.var()), 6)
 
 
+@stored_as("order categories numbers")
 @dataclass(frozen=True)
 class Fields:
     order: list[str]  # as in the input

@@ -1,5 +1,6 @@
 """Flat rows, as a matrix or a table: their codes and scaled numbers, and the way back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,8 @@ from seqpress.inputs.roles import Roles
 from seqpress.io.numbers import as_numbers
 from seqpress.io.table import ROW, Log, Table
 from seqpress.io.totals import refuse_totals
+from seqpress.persistence.records import stored_as
+from seqpress.preprocessing.aggregates import Aggregates, flat_aggregates
 from seqpress.preprocessing.columns import (
     ColumnTypes,
     Sample,
@@ -19,13 +22,17 @@ from seqpress.preprocessing.columns import (
     incidental_notes,
     infer_column_types,
 )
+from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset, column_states
 from seqpress.preprocessing.fields import Category, encode_categories
-from seqpress.preprocessing.scaling import HUGE
+from seqpress.preprocessing.scaling import HUGE, robust_bounds
+from seqpress.ragged import Layout, Ragged
 
 VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
 MEASURED = 20_000  # rows that set the scales
 TAIL = 10.0  # scaled values grow logarithmically beyond this
 JUDGED_COLUMNS = 50
+BATCH_VALUES = 2**21
+WIDEST_LAYER = 512  # by default
 ALIKE_COLUMNS = 16
 ALIKE_SHARE = 0.75
 
@@ -82,13 +89,10 @@ def _to_rows(
 def _scales(numbers: np.ndarray, how: str) -> tuple[np.ndarray, np.ndarray, str]:
     """Each column's centre and unit. A few wild values set neither."""
     ordered = np.sort(np.array(numbers[:MEASURED].T, np.float64, order="C").clip(-HUGE, HUGE))
-    counts = np.maximum((~np.isnan(ordered)).sum(1, keepdims=True), 1)
+    counts = np.maximum((~np.isnan(ordered)).sum(1), 1)
     ordered[np.isnan(ordered[:, 0]), 0] = 0
-    low, high = (
-        np.take_along_axis(ordered, at, 1) for at in (counts // 1000, counts - 1 - counts // 1000)
-    )
-    spread = np.where(high > low, high - low, np.inf)
-    tame = ordered.clip(low - spread, high + spread)
+    low, high = robust_bounds(ordered, counts)
+    tame = ordered.clip(low[:, None], high[:, None])
     centre = np.nanmean(tame, 1)
     deviation = np.nanstd(tame, 1)
     extent = np.nanmax(tame, 1) - tame[:, 0]
@@ -102,8 +106,9 @@ def _scales(numbers: np.ndarray, how: str) -> tuple[np.ndarray, np.ndarray, str]
     return centre, np.where(varies, unit, max(unit.max(initial=0), 1.0)), how
 
 
+@stored_as("order categories numbers centre unit scale is_table notes id_type tail")
 @dataclass(frozen=True)
-class Columns:
+class RowPreprocessor:
     order: list[str]  # every field, as in the input
     categories: list[Category]
     numbers: list[str]
@@ -112,7 +117,8 @@ class Columns:
     scale: str
     is_table: bool
     notes: dict[str, str]
-    id_type: str | None = None
+    id_type: str | None
+    tail: float = TAIL
 
     @classmethod
     def fit(
@@ -132,19 +138,25 @@ class Columns:
             id_type=None if rows.ids is None else id_type_of(rows.ids),
         )
 
-    def encode(self, rows: Rows, log: Log) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def layout(self) -> Layout:
+        sizes = [field.size for field in self.categories]
+        return Layout(categories=sizes, values=len(self.numbers), clock=[], length=1)
+
+    def encode(self, rows: Rows, log: Log) -> "RowDataset":
         codes = np.empty((len(rows.numbers), 0), np.int32)
         if self.categories:
             codes = encode_categories(self.categories, rows.others, log)
         kind = rows.numbers.dtype
         with np.errstate(over="ignore"):
             scaled = (rows.numbers - self.centre.astype(kind)) / self.unit.astype(kind)
-        if (far := np.abs(scaled) > TAIL).any():
-            excess = np.log1p(np.abs(scaled[far]) - TAIL).clip(max=30)
-            scaled[far] = np.copysign(TAIL + excess, scaled[far])
-        return codes, np.ascontiguousarray(scaled, np.float32)
+        if (far := np.abs(scaled) > self.tail).any():
+            excess = np.log1p(np.abs(scaled[far]) - self.tail).clip(max=30)
+            scaled[far] = np.copysign(self.tail + excess, scaled[far])
+        numbers = np.ascontiguousarray(scaled, np.float32)
+        return RowDataset(rows, self, Ragged(codes, numbers, np.arange(len(codes) + 1)))
 
-    def decode(self, codes: np.ndarray, scaled: np.ndarray) -> np.ndarray | pl.DataFrame:
+    def decode(self, codes: np.ndarray, scaled: np.ndarray) -> Any:
         numbers = scaled * self.unit + self.centre
         if not self.is_table:
             return numbers
@@ -169,7 +181,53 @@ class Columns:
         )
         return describe_columns(f"{heading}, each number {scale[self.scale]}.", lines, self.notes)
 
-    @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
-        state = state | {"categories": [Category(**field) for field in state["categories"]]}
-        return cls(**state)
+
+@dataclass(frozen=True)
+class RowDataset(EncodedDataset):
+    """Each row is a sequence of one event."""
+
+    rows: Rows
+    preprocessor: RowPreprocessor
+    data: Ragged
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def keys(self) -> pl.DataFrame | None:
+        return None if self.rows.ids is None else self.rows.ids.to_frame()
+
+    @property
+    def field_names(self) -> list[str]:
+        return self.preprocessor.order
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, rows=self.rows.take(rows), data=self.data.take(rows))
+
+    def batches(self) -> Iterator[Ragged]:
+        size = batch_rows(self.preprocessor.layout)
+        return (self.data.take(slice(at, at + size)) for at in range(0, max(len(self), 1), size))
+
+    def aggregates(self) -> Aggregates:
+        fitted = self.preprocessor
+        return flat_aggregates(
+            fitted.categories, self.data.codes, fitted.numbers, self.rows.numbers
+        )
+
+    def cells(self, decoded: Ragged) -> Cells:
+        """Numbers, then categories, which is the order of the network's losses too."""
+        fitted = self.preprocessor
+        table = replace(fitted, is_table=True).decode(decoded.codes, decoded.numbers)
+        numbers = zip(fitted.numbers, self.rows.numbers.T, strict=True)
+        values = [*(pl.Series(name, x, nan_to_null=True) for name, x in numbers), *self.rows.others]
+        expected = [table[column.name] for column in values]
+        return Cells(np.arange(len(self)), pl.DataFrame(), values, expected)
+
+    def column_states(self) -> list[ColumnState]:
+        fitted = self.preprocessor
+        return column_states(fitted.categories, self.data.codes, fitted.numbers, self.data.numbers)
+
+
+def batch_rows(layout: Layout) -> int:
+    """Rows that are worth one call, and bound its memory."""
+    return max(BATCH_VALUES // max(layout.values + sum(layout.categories), WIDEST_LAYER), 1)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from seqpress.kernels.interpolation import remap
+from seqpress.persistence.records import stored_as
 
 KNOTS = 64
 GROUP_ROWS = 20  # a group with fewer values takes the scale of all groups together
@@ -28,16 +29,29 @@ def _by_quantile(values: np.ndarray) -> Row:
     return np.pad(knots, padding, "edge"), np.pad(levels, padding, "edge"), float(unit)
 
 
+def robust_bounds(ordered: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sorted row of `counts` values: bounds that only a few wild values lie beyond.
+
+    They are the range of all but a thousandth at either end, and as much again on each side.
+    """
+    rows = np.arange(len(ordered))
+    low = ordered[rows, counts // 1000]
+    high = ordered[rows, counts - 1 - counts // 1000]
+    varies = high > low
+    lowest = np.where(varies, 2 * low - high, ordered[:, 0])
+    return lowest, np.where(varies, 2 * high - low, ordered[rows, counts - 1])
+
+
 def _linear(values: np.ndarray) -> Row:
-    """Standard scores, which keep a curve's shape; a few wild values do not set the scale."""
-    low, high = values[[len(values) // 1000, -1 - len(values) // 1000]]
-    low, high = (2 * low - high, 2 * high - low) if high > low else (values[0], values[-1])
+    """Standard scores, which keep a curve's shape."""
+    (low,), (high,) = robust_bounds(values[None], np.array([len(values)]))
     tame = values.clip(low, high)
     unit = tame.std() if high > low else abs(low) or 1.0
     knots = np.array([low, high])
     return knots, (knots - tame.mean()) / unit, float(unit)
 
 
+@stored_as("knots levels tails")
 @dataclass(frozen=True)
 class Scaler:
     """A piecewise-linear map per group, with logarithmic tails. The last group is the default."""

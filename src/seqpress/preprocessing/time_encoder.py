@@ -1,20 +1,16 @@
 """What time contributes to an event. Calendar time never enters as an absolute date."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from seqpress.errors import SeqpressError
-from seqpress.inputs.later_events import FittedEnd
-from seqpress.io.times import SECOND, TimeReading
+from seqpress.inputs.fitted_time import FittedTime
+from seqpress.io.times import DAY, TimeReading
+from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.scaling import Scaler
 
-DAY = 86_400 * SECOND
 CYCLES = {"day": DAY, "week": 7 * DAY}
-REGULAR = 0.7  # of the gaps must be near their median: weekday-only data has four in five
 
 
 def measure(
@@ -31,39 +27,22 @@ def measure(
     return measures | {"time": times}
 
 
-def is_regular(gaps: np.ndarray) -> bool:
-    """Allows for months of unequal length, summer time and missing days."""
-    gaps = gaps[~np.isnan(gaps)]
-    typical = np.median(gaps) if len(gaps) else 0
-    return bool(typical > 0 and np.mean(abs(gaps - typical) <= 0.15 * typical) >= REGULAR)
-
-
+@stored_as("fitted scalers cycles")
 @dataclass(frozen=True)
-class Clock:
-    reading: TimeReading
-    start: float
-    end: float  # ages count from here when no `as_of` is given
-    lookback: float | None
+class TimeEncoder:
+    fitted: FittedTime
     scalers: dict[str, Scaler]
-    ending: FittedEnd
+    cycles: dict[str, int]  # their periods, in microseconds; none unless the time is calendar time
+
+    @property
+    def reading(self) -> TimeReading:
+        return self.fitted.reading
 
     @property
     def columns(self) -> list[str]:
-        """ "fresh" marks the first event of each distinct time."""
-        cycles = [f"{cycle}_{wave}" for cycle in CYCLES for wave in ("sin", "cos")]
-        return [*self.scalers, "fresh", *(cycles if self.reading.calendar else [])]
-
-    def stated_lookback(self, claimed: Any) -> Any:
-        """The lookback as a parameter: as it was `claimed`, if that is what it is."""
-        if self.lookback is None:
-            return None
-        with suppress(SeqpressError):
-            if isinstance(claimed, str) and self.reading.duration(claimed) == self.lookback:
-                return claimed
-        if not self.reading.calendar:
-            return self.lookback
-        days, rest = divmod(self.lookback, DAY)
-        return f"{self.lookback / SECOND:f}s" if rest else f"{days:.0f}d"
+        """The column "fresh" marks the first event of each distinct time."""
+        cycles = [f"{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
+        return [*self.scalers, "fresh", *cycles]
 
     def encode(
         self, times: np.ndarray, offsets: np.ndarray, cutoff_times: np.ndarray
@@ -71,7 +50,7 @@ class Clock:
         measures = measure(times, offsets, cutoff_times, self.reading.calendar)
         columns = [scaler.scale(measures[name]) for name, scaler in self.scalers.items()]
         columns.append(measures["gap"] != 0)
-        if self.reading.calendar:
+        if self.cycles:
             local = times.astype(np.int64)
             if self.reading.zone not in (None, "UTC"):
                 local = (
@@ -80,7 +59,7 @@ class Clock:
                     .dt.epoch("us")
                     .to_numpy()
                 )
-            for period in CYCLES.values():
+            for period in self.cycles.values():
                 angle = (local % period * (2 * np.pi / period)).astype(np.float32)
                 columns += [np.sin(angle), np.cos(angle)]
         return columns

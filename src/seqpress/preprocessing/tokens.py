@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import tokenizers
 
+from seqpress.persistence.records import stored_as
 from seqpress.ragged import Ragged, offsets_of
 
 UNKNOWN = "<unk>"
@@ -40,25 +41,26 @@ def _ragged(parts: list[np.ndarray], lengths: np.ndarray) -> Ragged:
     return Ragged(codes, np.empty((len(codes), 0), np.float32), offsets_of(lengths))
 
 
-def word_pieces(vocabulary: list[str]) -> str:
+def word_pieces(vocabulary: list[str], pattern: str = WORD, longest: int = LONGEST_WORD) -> str:
     """The spec of a tokenizer that spells a word it does not know from the pieces that it does."""
     ids = {token: code for code, token in enumerate([*vocabulary, UNKNOWN])}
-    model = tokenizers.models.WordPiece(
-        ids, unk_token=UNKNOWN, max_input_chars_per_word=LONGEST_WORD
-    )
+    model = tokenizers.models.WordPiece(ids, unk_token=UNKNOWN, max_input_chars_per_word=longest)
     tokenizer = tokenizers.Tokenizer(model)
     steps = tokenizers.normalizers
     tokenizer.normalizer = steps.Sequence([steps.NFC(), steps.Lowercase(), steps.Prepend(" ")])
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(WORD), "isolated")
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
     joining = tokenizers.decoders
     tokenizer.decoder = joining.Sequence([joining.Replace(CONTINUES, ""), joining.Fuse()])
     return tokenizer.to_str()
 
 
+@stored_as("vocabulary tokenizer word_pattern longest_word")
 @dataclass(frozen=True)
 class Tokens:
     vocabulary: list[str]
     spec: str | None  # WORD_PIECES, another model's tokenizer.json, or None for token lists
+    word_pattern: str = WORD  # these two shape our own tokenizer
+    longest_word: int = LONGEST_WORD
 
     @classmethod
     def fit(cls, texts: pl.Series, size: int, least: int, known: Sequence[str] = ()) -> Self:
@@ -114,7 +116,9 @@ class Tokens:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        spec = word_pieces(self.vocabulary) if self.spec == WORD_PIECES else self.spec
+        spec = self.spec
+        if spec == WORD_PIECES:
+            spec = word_pieces(self.vocabulary, self.word_pattern, self.longest_word)
         tokenizer: Any = tokenizers.Tokenizer.from_str(spec or "")
         # From version 1 a tokenizer is compiled before use; transformers still requires version 0.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer

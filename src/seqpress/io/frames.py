@@ -1,0 +1,39 @@
+"""Put results beside the user's own columns."""
+
+from typing import Any
+
+import polars as pl
+
+from seqpress.io.readers import is_pandas
+
+
+def to_input_type(result: Any, data: Any) -> Any:
+    """pandas for pandas."""
+    return result.to_pandas() if is_pandas(data) and isinstance(result, pl.DataFrame) else result
+
+
+def dedupe_names(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
+    """Our columns, with an underscore after any name that the user's columns have taken."""
+    taken = {column.name for column in users}
+    renamed = []
+    for column in ours:
+        name = column.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        renamed.append(column if name == column.name else column.alias(name))
+    return renamed
+
+
+def keyed(keys: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
+    return keys.hstack(dedupe_names(keys.get_columns(), columns.get_columns()))
+
+
+def as_words(column: pl.Series) -> pl.Series:
+    """Values of any type as people read them."""
+    if column.dtype == pl.Duration:
+        days = column.dt.total_seconds(fractional=True) / 86_400
+        return days.round_sig_figs(4).cast(pl.String) + " days"
+    if column.dtype.is_float():
+        return column.cast(pl.Float64).round_sig_figs(5).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)

@@ -1,0 +1,110 @@
+"""An input after preprocessing: batches for the model, and the way back to the user's values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from seqpress.inputs.matching import POSITION
+from seqpress.io.cells import stable_hash
+from seqpress.io.frames import as_words, dedupe_names
+from seqpress.preprocessing.aggregates import Aggregates
+from seqpress.preprocessing.fields import Category
+from seqpress.ragged import Ragged
+
+
+class Cells(NamedTuple):
+    """Every field of every event (or row), beside what the decoder made of it."""
+
+    owners: np.ndarray  # each event's entity, ascending
+    places: pl.DataFrame  # each event's step and time; no columns for flat rows
+    values: list[pl.Series]
+    expected: list[pl.Series]
+
+    def table(self, keys: pl.DataFrame) -> pl.DataFrame:
+        """The entities' `keys`, the places, then each field beside FIELD_reconstructed."""
+        leading = dedupe_names(self.values, [*keys[self.owners], *self.places])
+        decoded = [x.alias(f"{x.name}_reconstructed") for x in self.expected]
+        pairs = zip(self.values, dedupe_names(leading + self.values, decoded), strict=True)
+        return pl.DataFrame(leading + [column for pair in pairs for column in pair])
+
+
+class ColumnState(NamedTuple):
+    name: str
+    missing: float  # shares of the input's rows
+    unseen: float | None
+
+
+def column_states(
+    categories: list[Category], codes: np.ndarray, numbers: list[str], values: np.ndarray
+) -> list[ColumnState]:
+    rows = max(len(values), 1)
+    states = []
+    for field, column in zip(categories, codes.T, strict=True):
+        shares = np.bincount(column, minlength=field.size) / rows
+        states.append(ColumnState(field.name, missing=shares[-1], unseen=shares[-2]))
+    missing = np.isnan(values).sum(0) / rows
+    return states + [ColumnState(name, x, None) for name, x in zip(numbers, missing, strict=True)]
+
+
+class EncodedDataset(ABC):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def keys(self) -> pl.DataFrame | None:
+        """None where entities are known by their position."""
+
+    @property
+    @abstractmethod
+    def field_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def batches(self) -> Iterator[Ragged]: ...
+
+    @abstractmethod
+    def aggregates(self) -> Aggregates:
+        """The features that one would make by hand."""
+
+    @abstractmethod
+    def cells(self, decoded: Ragged) -> Cells:
+        """The input beside its reconstruction."""
+
+    def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
+        """The input beside what the decoder expected, and each cell's loss: (events, fields)."""
+        return self.cells(expected), losses
+
+    @abstractmethod
+    def column_states(self) -> list[ColumnState]: ...
+
+    def readable_features(self) -> Aggregates:
+        """Features whose names tell a reader something."""
+        return self.aggregates()
+
+    def identities(self) -> np.ndarray:
+        """A hash per entity, by which a supervised model knows whose label it saw."""
+        return stable_hash(self.named_keys.to_series())
+
+    @property
+    def named_keys(self) -> pl.DataFrame:
+        return pl.DataFrame({POSITION: np.arange(len(self))}) if self.keys is None else self.keys
+
+    @property
+    def captions(self) -> pl.Series:
+        """What a reader knows each entity by."""
+        words = map(as_words, self.named_keys)
+        return pl.select(pl.concat_str(words, separator=" at ")).to_series()
+
+    def sample_rows(self, most: int, among: np.ndarray | None = None) -> np.ndarray:
+        """Up to `most` of the rows in a mask, by a stable hash, in their order."""
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        if len(rows) <= most:
+            return rows
+        order = np.argsort(stable_hash(self.captions.gather(rows)), kind="stable")
+        return np.sort(rows[order[:most]])
