@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from seqpress.errors import SeqpressError
+from seqpress.errors import SeqpressError, missing_package
 
 if TYPE_CHECKING:
     from seqpress.analysis.curves import curve_experiment
@@ -42,7 +42,7 @@ __all__ = [
     "write_vectors",
 ]
 
-# Imported on first use, so that `seqpress --help` does not wait for torch.
+# Imported on first use, so that `seqpress --help` does not wait for Polars or Numba.
 _HOMES = {
     "aggregates": "analysis.tables",
     "anomalies": "analysis.tables",
@@ -69,7 +69,11 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'seqpress' has no attribute {name!r}")
-    return getattr(import_module(f"seqpress.{_HOMES[name]}"), name)
+    try:
+        home = import_module(f"seqpress.{_HOMES[name]}")
+    except ModuleNotFoundError as error:
+        raise missing_package(str(error.name).partition(".")[0], name) from error
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """The error that a user can act on."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from itertools import islice
 
 
@@ -12,3 +13,17 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     """Quote a few names for a message."""
     first = [f'"{str(name)[:60]}"' for name in islice(names, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+
+
+def missing_package(package: str, purpose: str) -> SeqpressError:
+    return SeqpressError(
+        f'{purpose} needs the package "{package}", which a scoring-only install leaves out. '
+        f'Run "pip install {package}", or install all of seqpress with "pip install ." in a clone.'
+    )
+
+
+def require_torch(purpose: str) -> None:
+    try:
+        import_module("torch")
+    except ImportError as error:
+        raise missing_package("torch", purpose) from error

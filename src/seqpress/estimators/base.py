@@ -1,54 +1,44 @@
-"""What every estimator shares: budgets, seeds, devices, column names and the model file."""
+"""What every estimator shares: the course of a fit and of a transform, and the model file."""
 
-import copy
-import datetime as dt
 import html
-import json
+import inspect
 import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.errors import SeqpressError, listing
-from seqpress.estimators import parameters
-from seqpress.estimators.pipelines import feeds_scikit_learn
-from seqpress.estimators.study import Study
-from seqpress.io.readers import is_pandas, open_table
-from seqpress.io.table import Dialect
-from seqpress.io.tensors import without_tensors
-from seqpress.io.writers import SAW_LABEL
-from seqpress.kernels import threads
-from seqpress.kernels.runtime import aligned
-from seqpress.kernels.transpose import transpose_matrix
-from seqpress.nn.layers import device_of
+from seqpress.embedding.embedder import Embedder
+from seqpress.errors import SeqpressError, listing, require_torch
+from seqpress.estimators import outputs, parameters
+from seqpress.estimators.documentation import documented
+from seqpress.estimators.outputs import Embedded
+from seqpress.estimators.reconstructor import Reconstructor
+from seqpress.inputs.roles import Request
+from seqpress.io.frames import keyed, to_input_type
+from seqpress.io.table import Dialect, Log
+from seqpress.log import log
+from seqpress.nn.stored import StoredNetwork
 from seqpress.persistence import model_file
-from seqpress.preprocessing import results
+from seqpress.persistence.records import from_stored, to_stored
+from seqpress.preprocessing.dataset import EncodedDataset
+from seqpress.ragged import Layout
 from seqpress.scratch import check_replaceable, remove_abandoned_folders
-from seqpress.training.checkpoints import CheckpointCallback
-from seqpress.training.loop import TrainConfig
-from seqpress.training.progress import log
-from seqpress.training.tensorboard import PROJECTED
+
+if TYPE_CHECKING:
+    from seqpress.training.fit import Fit, Fitted
+    from seqpress.training.loop import TrainConfig
 
 # These describe one machine, run or input file, so a model file does not keep them.
 LOCAL = {
-    "device",
-    "verbose",
-    "checkpoint",
-    "checkpoint_seconds",
-    "resume",
-    "warm_start",
-    "log_dir",
-    *(x.name for x in fields(Dialect)),
+    *("device", "verbose", "checkpoint", "checkpoint_seconds", "resume", "warm_start", "log_dir"),
+    *(field.name for field in fields(Dialect)),
 }
 # A fit that continues a model may change these.
 ADJUSTABLE = {
@@ -57,194 +47,283 @@ ADJUSTABLE = {
     *("max_seconds", "validation_fraction", "validate_every", "patience"),
 }
 
-_global_generator = threading.Lock()
+
+class Preprocessor(Protocol):
+    @property
+    def layout(self) -> Layout: ...
+
+    def encode(self, part: Any, log: Log, /) -> EncodedDataset: ...
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Initialise float32 networks from a seed, and leave torch's global settings as they were."""
-    with _global_generator, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float32)
-        try:
-            yield
-        finally:
-            torch.set_default_dtype(default)
+class Setup(NamedTuple):
+    """All that is ready before the first training step."""
+
+    preprocessor: Preprocessor
+    fit: "Fit"
+    default_steps: int
+    parts: Iterable[Any]  # the input, for a transform that follows
+    sample: Any  # the part of it whose vectors go to TensorBoard
+    parameters: dict[str, Any]  # as the model applies them
+    labelled: np.ndarray = np.zeros(0)
 
 
-def resolve_device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = str(name).partition(":")
-    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
-        raise SeqpressError(f'device must be "auto", "cpu", "cuda" or "cuda:N"; got {name!r}.')
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise SeqpressError(f'There is no device "{name}" here. Use "auto" or "cpu".')
-    return torch.empty(0, device=name).device  # with its index filled in
+class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A subclass says how its input is read, and what is trained on it."""
 
+    # The classes of `preprocessor_`, of `network_` and of its config, for reading a file.
+    stored_types: ClassVar[tuple[type, type[StoredNetwork], type]]
+    # These act on a fitted model as they are set. All others wait for the next fit.
+    live_parameters: ClassVar[tuple[str, ...]] = ("prefix",)
 
-def _storable(value: Any) -> Any:
-    if isinstance(value, dt.timedelta | np.timedelta64):
-        return f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.random.RandomState | np.random.Generator):
-        return None
-    # A matrix of word vectors lives on in the weights.
-    return [_storable(x) for x in value] if all(np.isscalar(x) for x in value) else None
+    optimizer: str
+    learning_rate: float
+    weight_decay: float
+    clip_norm: float | None
+    batch_size: int
+    max_steps: int | None
+    max_epochs: float | None
+    max_seconds: float | None
+    validation_fraction: float
+    validate_every: int
+    patience: int | None
+    checkpoint: str | os.PathLike[str] | None
+    checkpoint_seconds: float
+    resume: bool
+    warm_start: bool
+    log_dir: str | os.PathLike[str] | None
+    prefix: str
+    random_state: Any
+    device: str
+    verbose: bool
 
-
-def _weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
-    """A tied tensor is one array under several names, which the file holds once."""
-    tensors = network.state_dict(keep_vars=True)
-    arrays = {id(tensor): tensor.detach().cpu().numpy() for tensor in tensors.values()}
-    return {name: arrays[id(tensor)] for name, tensor in tensors.items()}
-
-
-class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Subclasses say how their learned state is kept."""
-
-    network_: Any
+    preprocessor_: Preprocessor
+    embedder_: Embedder
+    network_: StoredNetwork
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
-    # These act on a fitted model as they are set. All others wait for the next fit.
-    _live_parameters: tuple[str, ...] = ("prefix",)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, parameter: str) -> Any: ...
+    labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # scikit-learn's wrapper assumes one row out per row in, which a long table breaks.
         super().__init_subclass__(auto_wrap_output_keys=None, **kwargs)
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments as they are, which is what scikit-learn asks for."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
+    @abstractmethod
+    def _read(self, request: Request) -> Iterable[Any]:
+        """An input of a fitted model, in parts that its preprocessor takes."""
 
-    def _state(self) -> dict[str, Any]:
-        """All that is learned but the network's weights, as JSON values and arrays."""
-        raise NotImplementedError
+    @abstractmethod
+    def _set_up(
+        self,
+        request: Request,
+        y: Any,
+        validation: Any,
+        rng: np.random.Generator,
+        earlier: "Fitted | None",
+    ) -> Setup:
+        """Read a sample, fit the preprocessor, and create the networks."""
 
-    def _rebuild(self, state: dict[str, Any]) -> None:
-        """The inverse of `_state`, which makes a `network_` to load the weights into."""
-        raise NotImplementedError
+    @abstractmethod
+    def _untrained_fit(self, dataset: Any, rng: np.random.Generator) -> "Fit": ...
 
-    def _network(self) -> Any:
-        """The network, on the device that is now asked for."""
-        check_is_fitted(self)
-        if (device := resolve_device(self.device)) != device_of(self.network_):
-            self.network_.place(device)
-        return self.network_
+    @abstractmethod
+    def describe(self) -> str:
+        """Which column was taken as what."""
 
-    def _column_names(self) -> list[str]:
-        raise NotImplementedError
+    # Fitting
 
-    def _log(self, message: str) -> None:
-        log(message, self.verbose)
+    def _fit(self, request: Request, y: Any, validation: Any) -> Iterable[Any]:
+        """Fit, and return the input's parts. Nothing is assigned until training is over."""
+        require_torch("Training")
+        from seqpress.nn.layers import resolve_device
+        from seqpress.training.checkpoints import CheckpointCallback
+        from seqpress.training.tensorboard import PROJECTED
 
-    def _plan(self, default_steps: int) -> TrainConfig:
-        limits = self.max_steps, self.max_epochs, self.max_seconds
-        steps = default_steps if limits == (None, None, None) else self.max_steps
-        return TrainConfig(
-            steps,
-            self.max_epochs,
-            self.max_seconds,
-            self.batch_size,
-            self.optimizer,
-            self.learning_rate,
-            self.weight_decay,
-            self.clip_norm,
-            self.validate_every,
-            self.patience,
-        )
+        self.check_parameters()
+        earlier = self._continued_model()
+        if validation is not None:
+            self._refuse_unused("validation_fraction", "with a validation set")
+        device = resolve_device(self.device)
+        remove_abandoned_folders()
+        rng = np.random.default_rng(parameters.seed_of(self.random_state))
+        setup = self._set_up(request, y, validation, rng, earlier)
 
-    @property
-    def _dialect(self) -> Dialect:
-        return Dialect(*(getattr(self, field.name, None) for field in fields(Dialect)))
+        def export(history: list[dict[str, Any]]) -> dict[str, Any]:
+            embedder, network = setup.fit.export()
+            return self._stored(
+                setup.parameters, history, setup.preprocessor, embedder, network, setup.labelled
+            )
 
-    def _stored_parameters(self) -> dict[str, Any]:
-        return {k: _storable(v) for k, v in self.get_params().items() if k not in LOCAL}
-
-    def _applied(self, learned: dict[str, Any]) -> dict[str, Any]:
-        """Parameters that an argument of `fit` may have replaced, as the model applies them."""
-        return {}
-
-    def _train(
-        self, fitting: Any, steps: int, shown: Callable[[], Study] | None, **learned: Any
-    ) -> None:
-        """Run a fit. Only when it is over do the network and `learned` become this estimator's.
-
-        `shown` gives the entities whose vectors go to TensorBoard.
-        """
-        learned["fitted_parameters_"] = self._stored_parameters() | self._applied(learned)
-
-        def fingerprint() -> str:
-            arrays = {str(i): np.ascontiguousarray(x) for i, x in enumerate(fitting.arrays)}
-            return model_file.digest(json.dumps(learned["fitted_parameters_"]), arrays)
-
-        def checkpoint(session: CheckpointCallback) -> None:
-            twin = copy.copy(self)
-            twin.__dict__.update(learned, network_=fitting.snapshot(), history_=session.history)
-            progress = {"fingerprint": fingerprint(), "stages": session.stages}
-            model_file.write(self.checkpoint, twin._content() | {"progress": progress})
-
-        save = self.checkpoint and checkpoint
-        session = CheckpointCallback(self.verbose, self.log_dir, save, self.checkpoint_seconds)
-        if self.resume and self.checkpoint and Path(self.checkpoint).expanduser().exists():
-            content = model_file.read(self.checkpoint)
-            if content.get("progress", {}).get("fingerprint") != fingerprint():
-                raise SeqpressError(
-                    f"{self.checkpoint} is not a checkpoint of this data and these settings. "
-                    "Repeat the first command, or fit without resume."
+        callback = CheckpointCallback(self.verbose, self.log_dir)
+        if self.checkpoint:
+            callback.keep_checkpoints(
+                path=self.checkpoint,
+                every=self.checkpoint_seconds,
+                export=export,
+                fit=setup.fit,
+                parameters=setup.parameters,
+            )
+        if self.resume:
+            callback.resume()
+        with callback:
+            setup.fit.run(self._train_config(setup.default_steps), device, callback)
+            self.embedder_, self.network_ = setup.fit.export()
+            self.preprocessor_ = setup.preprocessor
+            self.history_ = callback.history
+            self.fitted_parameters_ = setup.parameters
+            self.labelled_ = setup.labelled
+            if callback.board:
+                dataset = self.preprocessor_.encode(setup.sample, self.log)
+                rows = dataset.sample_rows(PROJECTED)
+                callback.board.add_vectors(
+                    self.embed(dataset.take(rows)), dataset.captions.gather(rows)
                 )
-            session.continue_from(content["progress"]["stages"], content["history"])
-            self._log(f"Resuming from {self.checkpoint}.")
-        elif self.resume:
-            self._log("There is no checkpoint to resume from, so the fit starts afresh.")
-        with session:
-            fitting.run(self._plan(steps), resolve_device(self.device), session)
-            self.__dict__.update(learned, network_=fitting.model, history_=session.history)
-            if session.board and shown:
-                rows = (study := shown()).sample_rows(PROJECTED)
-                session.board.add_vectors(study.take(rows).vectors(), study.captions.gather(rows))
-        if session.signal:
-            self._log("Interrupted: the model is the best so far.")
-            if self.checkpoint:
-                checkpoint(session)
-        session.pass_on_signal()
+        callback.pass_on_signal()
+        return setup.parts
 
-    def _is_warm(self) -> bool:
-        """Whether this fit goes on from the last, whose columns and architecture it then keeps."""
-        if not (self.warm_start and hasattr(self, "network_")):
-            return False
-        now = self._stored_parameters()
-        before = self.fitted_parameters_
-        if changed := [
-            name for name in now if name not in ADJUSTABLE and now[name] != before[name]
-        ]:
-            raise SeqpressError(f"A fit that continues a model cannot change {listing(changed)}.")
-        return True
-
-    def _check(self) -> None:
+    def check_parameters(self) -> None:
+        """Raise a `SeqpressError` for parameters that no input could be fitted with."""
         parameters.check(self.get_params())
-        resolve_device(self.device)
-        if self.resume and not self.checkpoint:
-            raise SeqpressError("resume needs checkpoint, the file to continue from.")
         if self.checkpoint:
             check_replaceable(self.checkpoint)
-        remove_abandoned_folders()
+        elif self.resume:
+            raise SeqpressError("resume needs checkpoint, the file to continue from.")
+        else:
+            self._refuse_unused("checkpoint_seconds", "without checkpoint")
+
+    @property
+    def _continues(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "embedder_")
+
+    def _refuse_unused(self, name: str, setting: str) -> None:
+        """For a parameter that has no effect in this setting. A continued model keeps its own."""
+        default = inspect.signature(type(self)).parameters[name].default
+        value = parameters.storable(getattr(self, name))
+        if value != default and not self._continues:
+            raise SeqpressError(f"{name} has no effect {setting}. Leave it at {default!r}.")
+
+    def _continued_model(self) -> "Fitted | None":
+        """The model that this fit goes on from, whose columns and architecture it keeps."""
+        from seqpress.training.fit import Fitted
+
+        if not self._continues:
+            return None
+        now = self._storable_parameters()
+        fixed = [name for name in now if name not in ADJUSTABLE]
+        if changed := [name for name in fixed if now[name] != self.fitted_parameters_[name]]:
+            raise SeqpressError(f"A fit that continues a model cannot change {listing(changed)}.")
+        return Fitted(self.embedder_, self.network_)
+
+    def _train_config(self, default_steps: int) -> "TrainConfig":
+        from seqpress.training.loop import TrainConfig
+
+        has_budget = any(x is not None for x in (self.max_steps, self.max_epochs, self.max_seconds))
+        return TrainConfig(
+            steps=self.max_steps if has_budget else default_steps,
+            epochs=self.max_epochs,
+            seconds=self.max_seconds,
+            batch_size=self.batch_size,
+            optimizer=self.optimizer,
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            clip_norm=self.clip_norm,
+            validate_every=self.validate_every,
+            patience=self.patience,
+        )
+
+    def untrained_embedder(self, dataset: EncodedDataset) -> Embedder:
+        """That of a model like this one with no training step and no label, solved on `dataset`."""
+        require_torch("An untrained model")
+        from seqpress.nn.layers import resolve_device
+        from seqpress.training.checkpoints import CheckpointCallback
+        from seqpress.training.loop import TrainConfig
+
+        fit = self._untrained_fit(dataset, np.random.default_rng(0))
+        fit.run(TrainConfig(steps=0), resolve_device(self.device), CheckpointCallback(False))
+        return fit.export().embedder
+
+    # Making vectors
+
+    def _embed_parts(self, parts: Iterable[Any]) -> Iterator[Embedded]:
+        for part in parts:
+            dataset = self.preprocessor_.encode(part, self.log)
+            seen = self.has_seen_label(dataset) if len(self.labelled_) else None
+            yield Embedded(dataset.keys, self.embed(dataset), seen)
+
+    def _to_result(self, parts: Iterable[Embedded], data: Any) -> Any:
+        """What `transform` returns for `data`."""
+        return outputs.to_result(parts, self.get_feature_names_out(), data, self._output_format())
+
+    def _to_frames(self, parts: Iterable[Embedded]) -> Iterator[pl.DataFrame]:
+        names = self.get_feature_names_out()
+        return (outputs.to_frame(part, names) for part in parts)
+
+    def _output_format(self) -> outputs.OutputFormat:
+        own = getattr(self, "_sklearn_output_config", {})
+        container = own.get("transform", get_config()["transform_output"])
+        return outputs.OutputFormat(container, estimator=self, follows_rows=True)
+
+    def encode(self, X: Any) -> EncodedDataset:
+        """`X` as the model sees it: read whole and preprocessed. The analyses start from this."""
+        (part,) = self._read(Request(X))
+        return self.preprocessor_.encode(part, self.log)
+
+    def embed(self, dataset: EncodedDataset) -> np.ndarray:
+        """The (n, dim) vectors of a `dataset` that `encode` gave."""
+        return self.embedder_.embed_all(dataset.batches(), len(dataset))
+
+    def has_seen_label(self, dataset: EncodedDataset) -> np.ndarray:
+        """For each entity of a `dataset`, whether its label shaped the model."""
+        if not len(self.labelled_):
+            return np.zeros(len(dataset), bool)
+        return np.isin(dataset.identities(), self.labelled_)
+
+    def reconstructor(self) -> Reconstructor:
+        """The decoder, on `device`. It needs PyTorch."""
+        check_is_fitted(self)
+        return Reconstructor(self.embedder_, self.network_.build(self.device))
+
+    def _anomaly_result(self, dataset: EncodedDataset, causes: int, data: Any) -> Any:
+        parameters.check({"causes": causes})
+        reconstructor = self.reconstructor()
+        scores = reconstructor.anomaly_scores(dataset)
+        if causes:
+            explained = reconstructor.causes(dataset, dataset.named_keys, scores, causes)
+            return to_input_type(explained, data)
+        if dataset.keys is None:
+            return scores
+        result = to_input_type(keyed(dataset.keys, pl.DataFrame({"score": scores})), data)
+        return self._output_format().with_index(result, dataset.keys, data)
+
+    # Describing
+
+    @property
+    def dialect(self) -> Dialect:
+        """How this model reads text files."""
+        return Dialect(**{x.name: getattr(self, x.name, None) for x in fields(Dialect)})
+
+    @property
+    def label_column(self) -> str | None:
+        """The input's column that the model knows as a label."""
+        return None
+
+    def log(self, message: str) -> None:
+        """Send a `message` to the logger "seqpress", and to stderr if `verbose`."""
+        log(message, self.verbose)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the vector's columns, each starting with `prefix`."""
+        """The names of the vector's columns. `input_features` has no say in them."""
         check_is_fitted(self)
-        return np.array([self.prefix + name for name in self._column_names()], object)
+        return np.array([self.prefix + name for name in self.embedder_.columns], object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Have `transform` give a "pandas" or "polars" frame, whatever its input."""
+        if transform not in (None, "default", "pandas", "polars"):
+            raise SeqpressError(
+                f'transform must be "default", "pandas" or "polars"; got {transform!r}.'
+            )
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # the name that `clone` copies
+        return self
 
     def summary(self) -> str:
         """The columns, the output and the course of training, in a few lines."""
@@ -265,114 +344,58 @@ class Autoencoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         text = f"{self!r}\n{self.summary()}" if hasattr(self, "history_") else repr(self)
         return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Have `transform` give a "pandas" or "polars" frame, whatever its input."""
-        if transform not in (None, "default", "pandas", "polars"):
-            raise SeqpressError(
-                f'transform must be "default", "pandas" or "polars"; got {transform!r}.'
-            )
-        if transform is not None:
-            self._sklearn_output_config = {"transform": transform}  # the name that `clone` copies
-        return self
+    # The model file
 
-    def _frame(self, vectors: np.ndarray) -> pl.DataFrame:
-        columns = aligned(*vectors.shape[::-1])
-        workers = threads.workers(len(vectors) // 256)
-        threads.run(transpose_matrix, workers, np.require(vectors, np.float32, ["C", "W"]), columns)
-        return pl.DataFrame(dict(zip(self.get_feature_names_out(), columns, strict=True)))
+    def _storable_parameters(self) -> dict[str, Any]:
+        given = self.get_params().items()
+        return {name: parameters.storable(value) for name, value in given if name not in LOCAL}
 
-    def _study(self, data: Any) -> Study:
-        raise NotImplementedError
+    def _stored(
+        self,
+        fitted_parameters: dict[str, Any],
+        history: list[dict[str, Any]],
+        preprocessor: Preprocessor,
+        embedder: Embedder,
+        network: StoredNetwork,
+        labelled: np.ndarray,
+    ) -> dict[str, Any]:
+        live = {name: getattr(self, name) for name in self.live_parameters}
+        return {
+            "estimator": type(self).__name__,
+            "parameters": fitted_parameters | live,
+            "history": history,
+            "preprocessor": to_stored(preprocessor),
+            "embedder": embedder.to_stored(),
+            "network": {"config": to_stored(network.config), "weights": network.weights},
+            "labelled": labelled,
+        }
 
-    def _vectors(self, study: Study, data: Any) -> Any:
-        return self._shaped(study.vectors(), study.keys, data)
-
-    def _part(self, study: Study) -> pl.DataFrame:
-        keys = [] if study.keys is None else study.keys.get_columns()
-        seen = []
-        if len(getattr(self, "labelled_", [])):
-            seen = [pl.Series(SAW_LABEL, study.saw_label())]
-        return pl.DataFrame(
-            keys + results.dedupe_names(keys, seen + self._frame(study.vectors()).get_columns())
-        )
-
-    def transform_parts(self, X: Any) -> Iterator[pl.DataFrame]:
-        """What `transform` gives, as Polars frames that follow one another."""
-        yield self._part(self._study(X))
-
-    def fit_transform_parts(
-        self, X: Any, y: Any = None, *, validation: Any = None
-    ) -> Iterator[pl.DataFrame]:
-        """Fit now, and give what `transform_parts` would, reading `X` once."""
-        return iter([self._part(self._fit(X, validation)())])
-
-    def _scores(self, study: Study, causes: int, data: Any) -> Any:
-        parameters.check({"causes": causes})
-        scores = study.scores()
-        if causes:
-            return results.to_input_type(study.explained(study.named_keys, scores, causes), data)
-        if study.keys is None:
-            return scores
-        result = results.to_input_type(
-            results.keyed(study.keys, pl.DataFrame({"score": scores})), data
-        )
-        return self._indexed(result, study.keys, data)
-
-    @property
-    def _container(self) -> str:
-        """What `set_output` asks for, or else scikit-learn's global `transform_output`."""
-        own = getattr(self, "_sklearn_output_config", {})
-        return own.get("transform", get_config()["transform_output"])
-
-    def _in_container(self, frame: pl.DataFrame, data: Any) -> Any:
-        if self._container == "default":
-            return results.to_input_type(frame, data)
-        return frame.to_pandas() if self._container == "pandas" else frame
-
-    def _shaped(self, vectors: np.ndarray, keys: pl.DataFrame | None, data: Any) -> Any:
-        if keys is not None and not feeds_scikit_learn(self):
-            result = self._in_container(results.keyed(keys, self._frame(vectors)), data)
-        elif self._container == "default":
-            return vectors
-        else:
-            result = self._in_container(self._frame(vectors), data)
-        return self._indexed(result, keys, data)
-
-    def _indexed(self, result: Any, keys: pl.DataFrame | None, data: Any) -> Any:
-        """A pandas result keeps the index of an input whose rows it follows."""
-        if not (is_pandas(result) and hasattr(data, "iloc")):
-            return result
-        if keys is not None and keys.columns[0] in data.index.names:  # it is a column now
-            return result
-        return result.set_axis(data.index)
-
-    def _read_vectors(self, vectors: Any) -> tuple[torch.Tensor, pl.DataFrame | None]:
-        """The vectors in an array or a table, and the table's other columns."""
-        names = list(self.get_feature_names_out())
-        others = None
-        if table := open_table(vectors):
-            rows = table.collect([*table.schema.names(), *names])[:, 1:]
-            vectors = rows[names].cast(pl.Float32, strict=False)
-            others = rows.drop(pl.selectors.by_name(names))
-        array = np.array(without_tensors(vectors), np.float32, order="C")
-        if array.ndim != 2 or array.shape[1] != len(names) or not np.isfinite(array).all():
-            raise SeqpressError(
-                f"Expected finite vectors of shape (n, {len(names)}), as transform gives "
-                f"({listing(names, 2)}); got shape {array.shape}."
-            )
-        return torch.from_numpy(array), others if others is not None and others.width else None
-
+    @documented(path="The file to write.")
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to one file. A failure leaves an earlier file as it was."""
         check_is_fitted(self)
-        model_file.write(path, self._content())
+        content = self._stored(
+            fitted_parameters=self.fitted_parameters_,
+            history=self.history_,
+            preprocessor=self.preprocessor_,
+            embedder=self.embedder_,
+            network=self.network_,
+            labelled=self.labelled_,
+        )
+        model_file.write(path, content)
 
-    def _content(self) -> dict[str, Any]:
-        live = {name: getattr(self, name) for name in self._live_parameters}
-        return {
-            "estimator": type(self).__name__,
-            "parameters": self.fitted_parameters_ | live,
-            "history": self.history_,
-            "state": self._state(),
-            "weights": _weights(self.network_),
-        }
+    @classmethod
+    def from_stored(cls, content: dict[str, Any], device: str, verbose: bool) -> Self:
+        """For `load`: the model in a file's `content`, with this `device` and `verbose`."""
+        preprocessor_type, network_type, config_type = cls.stored_types
+        model = cls(**content["parameters"], device=device, verbose=verbose)
+        parameters.check(model.get_params())
+        model.preprocessor_ = from_stored(preprocessor_type, content["preprocessor"])
+        layout = model.preprocessor_.layout
+        model.embedder_ = Embedder.from_stored(content["embedder"], layout)
+        config = from_stored(config_type, content["network"]["config"])
+        model.network_ = network_type(layout, config, content["network"]["weights"])
+        model.history_ = content["history"]
+        model.fitted_parameters_ = model._storable_parameters()
+        model.labelled_ = content["labelled"]
+        return model

@@ -1,37 +1,42 @@
 """The estimator for flat rows."""
 
-import copy
 import math
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
-from functools import partial
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from seqpress.embedding.dense_block import dense_inputs
 from seqpress.errors import SeqpressError, listing
-from seqpress.estimators.base import Autoencoder, seeded
-from seqpress.estimators.dense_study import DenseStudy
-from seqpress.estimators.parameters import Names, names, seed_of
-from seqpress.estimators.study import Study
+from seqpress.estimators import outputs
+from seqpress.estimators.base import Setup
+from seqpress.estimators.documentation import documented
+from seqpress.estimators.parameters import Names, names
+from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
-from seqpress.inputs.roles import Roles
+from seqpress.inputs.roles import Request, Roles
+from seqpress.io.frames import keyed, to_input_type
 from seqpress.io.readers import open_array, open_table
 from seqpress.io.table import plain_name, silent
-from seqpress.nn.dense import DenseArchitecture, DenseModel
-from seqpress.preprocessing import flat, results
+from seqpress.nn.config import DenseConfig
+from seqpress.nn.stored import StoredDenseNetwork
+from seqpress.preprocessing import flat
 from seqpress.preprocessing.columns import ColumnTypes
-from seqpress.preprocessing.flat import Columns, Rows
-from seqpress.training.dense_fitting import DenseFitting
+from seqpress.preprocessing.flat import RowDataset, RowPreprocessor, Rows
+from seqpress.ragged import Layout, concatenate
 
-# small data gets a smaller default budget
-STEPS = 8000
-EPOCHS = 150
+if TYPE_CHECKING:
+    import torch
+
+    from seqpress.training.fit import Fit, Fitted
+
+EPOCHS = 150  # the default budget, within these bounds
 FEWEST_STEPS = 300
+MOST_STEPS = 8000
 FITTED_ROWS = 1_000_000
 FITTED_VALUES = 2**28
 VALIDATED = 2048
@@ -39,14 +44,35 @@ INPUT_LIMIT = 200_000
 CLASSIC: dict[str, Any] = {"hidden": (), "code_activation": "sigmoid", "loss": "cross_entropy"}
 
 
-class DenseAutoencoder(Autoencoder):
+def _from_matrix(data: Any) -> Rows:
+    kinds = [np.float64, np.float32]
+    return Rows(check_array(data, dtype=kinds, ensure_all_finite="allow-nan"), pl.DataFrame())
+
+
+def _sample(rows: Rows) -> tuple[Rows, pl.Series]:
+    """The rows to fit on, and their ids."""
+    ids = pl.Series(np.arange(len(rows.numbers))) if rows.ids is None else rows.ids
+    most = min(FITTED_ROWS, FITTED_VALUES // (rows.numbers.shape[1] + rows.others.width))
+    chosen = sampling.choose(ids, np.ones(len(ids), int), most)
+    return rows.take(chosen), ids.gather(chosen)
+
+
+@documented(
+    dim="The width of the code, which may exceed that of the input.",
+    noise="The mean share of inputs that training masks, or the deviation of Gaussian noise.",
+    max_steps="The training budget in steps; by default 150 epochs, within 300 to 8,000 steps.",
+)
+class DenseAutoencoder(RowwiseAutoencoder):
     """Turns each row of a matrix, or of a table of numbers and categories, into `dim` numbers.
 
-    Results follow the input's order. docs/dense.md describes every parameter.
+    Results follow the input's order.
     """
 
-    columns_: Columns
-    _live_parameters = ("prefix", "id")
+    stored_types = (RowPreprocessor, StoredDenseNetwork, DenseConfig)
+    live_parameters = ("prefix", "id")
+
+    preprocessor_: RowPreprocessor
+    network_: StoredDenseNetwork
 
     def __init__(
         self,
@@ -88,13 +114,53 @@ class DenseAutoencoder(Autoencoder):
         warm_start: bool = False,
         log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "dense_",
-        random_state: int | None = 0,
+        random_state: Any = 0,
         device: str = "auto",
         verbose: bool = True,
     ) -> None:
-        self._store(locals())
+        self.dim = dim
+        self.hidden = hidden
+        self.tied = tied
+        self.activation = activation
+        self.code_activation = code_activation
+        self.loss = loss
+        self.noise = noise
+        self.noise_kind = noise_kind
+        self.sparsity = sparsity
+        self.greedy = greedy
+        self.scale = scale
+        self.id = id
+        self.label = label
+        self.fields = fields
+        self.ignore = ignore
+        self.categorical = categorical
+        self.numeric = numeric
+        self.encoding = encoding
+        self.decimal = decimal
+        self.header = header
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.clip_norm = clip_norm
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.max_epochs = max_epochs
+        self.max_seconds = max_seconds
+        self.validation_fraction = validation_fraction
+        self.validate_every = validate_every
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
+        self.resume = resume
+        self.warm_start = warm_start
+        self.log_dir = log_dir
+        self.prefix = prefix
+        self.random_state = random_state
+        self.device = device
+        self.verbose = verbose
 
     @classmethod
+    @documented(settings="Further parameters of `DenseAutoencoder`.")
     def classic(cls, dim: int = 32, **settings: Any) -> Self:
         """One layer of sigmoid units with tied weights, trained by cross-entropy."""
         return cls(dim, **CLASSIC | settings)
@@ -105,80 +171,28 @@ class DenseAutoencoder(Autoencoder):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
-        """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
-        self._fit(X, validation)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
-        """`fit`, then `transform`, reading `X` once."""
-        return self._vectors(self._fit(X, validation)(), X)
-
-    def _fit(self, data: Any, validation: Any) -> Callable[[], Study]:
-        self._check()
-        rng = np.random.default_rng(seed_of(self.random_state))
-        if warm := self._is_warm():
-            whole = self._read(data, self.columns_)
-            columns = self.columns_
-        else:
-            whole, types, order, is_table = self._examine(data)
-        ids = pl.Series(np.arange(len(whole.numbers))) if whole.ids is None else whole.ids
-        most = min(FITTED_ROWS, FITTED_VALUES // (whole.numbers.shape[1] + whole.others.width))
-        chosen = sampling.choose(ids, np.ones(len(ids), int), most)
-        rows = whole.take(chosen)
-        if not warm:
-            columns = Columns.fit(rows, types, order, self.scale, is_table)
-        self._log(f"Fitting on {len(chosen):,} of {len(ids):,} rows.\n{columns.describe()}")
-        codes, values = columns.encode(rows, self._log if warm else silent)
-        shape = self._architecture(columns, values)
-        split = sampling.split(ids.gather(chosen), self.validation_fraction, VALIDATED)
-        if validation is not None:
-            held_out = columns.encode(self._read(validation, columns), self._log)
-            split = len(codes)
-            codes, values = (
-                np.r_[x, more[:VALIDATED]]
-                for x, more in zip((codes, values), held_out, strict=True)
-            )
-
-        with seeded(int(rng.integers(2**63))):
-            network = copy.deepcopy(self.network_) if warm else DenseModel(shape)
-        study = partial(self._study, whole)
-        self._learn(columns, network, codes, values, split, rng, study)
-        return study
-
-    def _learn(
-        self,
-        columns: Columns,
-        network: DenseModel,
-        codes: np.ndarray,
-        values: np.ndarray,
-        split: int,
-        rng: np.random.Generator,
-        shown: Callable[[], Study] | None = None,
-    ) -> None:
-        gaussian = self.noise_kind == "gaussian"
-        fitting = DenseFitting(
-            network, codes, values, split, self.noise, gaussian, self.sparsity, self.greedy, rng
-        )
-        budget = EPOCHS * math.ceil(split / self.batch_size)
-        self._train(fitting, min(max(budget, FEWEST_STEPS), STEPS), shown, columns_=columns)
-
     @property
     def n_features_in_(self) -> int:
-        return len(self.columns_.order)
+        return len(self.preprocessor_.order)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if not self.columns_.is_table:
+        if not self.preprocessor_.is_table:
             raise AttributeError("A matrix has no feature names.")
-        return np.array(self.columns_.order, object)
+        return np.array(self.preprocessor_.order, object)
+
+    @property
+    def label_column(self) -> str | None:
+        return self.label
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the vector's columns. `input_features` must hold the fitted columns."""
         check_is_fitted(self)
-        if input_features is not None and self.columns_.is_table:
+        if input_features is not None and self.preprocessor_.is_table:
             given = set(map(plain_name, map(str, input_features)))
-            if lacking := [name for name in self.columns_.order if plain_name(name) not in given]:
+            if lacking := [
+                name for name in self.preprocessor_.order if plain_name(name) not in given
+            ]:
                 raise SeqpressError(
                     "input_features is not equal to feature_names_in_: "
                     f"it lacks {listing(lacking)}."
@@ -190,146 +204,188 @@ class DenseAutoencoder(Autoencoder):
             )
         return super().get_feature_names_out()
 
-    def transform(self, X: Any) -> Any:
-        """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        return self._vectors(self._study(X), X)
-
+    @documented()
     def inverse_transform(self, vectors: Any) -> Any:
         """Rows in the input's own units and categories: a matrix, or a table."""
-        codes, keys = self._read_vectors(vectors)
-        network = self._network()
-        parts: list[Any] = [
-            self.columns_.decode(*network.rows(x)) for x in codes.split(network.chunk)
-        ]
-        if not self.columns_.is_table:
-            return np.concatenate(parts)
-        table = pl.concat(parts)
-        return results.to_input_type(table if keys is None else results.keyed(keys, table), vectors)
+        array, keys = outputs.read_given_vectors(vectors, self.get_feature_names_out())
+        network = self.network_.build(self.device)
+        size = flat.batch_rows(self.preprocessor_.layout)
+        decoded = concatenate(
+            [network.decode(x) for x in np.split(array, range(size, len(array), size))]
+        )
+        rows = self.preprocessor_.decode(decoded.codes, decoded.numbers)
+        if not self.preprocessor_.is_table:
+            return rows
+        return to_input_type(rows if keys is None else keyed(keys, rows), vectors)
 
+    @documented()
     def reconstruct(self, X: Any) -> Any:
         """Each row as it is decoded from its own vector."""
-        study = self._study(X)
-        rows = self.inverse_transform(study.vectors())
-        keys = study.keys
-        rows = results.to_input_type(rows if keys is None else results.keyed(keys, rows), X)
-        return self._indexed(rows, keys, X)
+        dataset = self.encode(X)
+        keys = dataset.keys
+        rows = self.inverse_transform(self.embed(dataset))
+        rows = to_input_type(rows if keys is None else keyed(keys, rows), X)
+        return self._output_format().with_index(rows, keys, X)
 
-    def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
-        """Each row's mean reconstruction loss per field; higher is stranger.
+    @documented()
+    def network_inputs(self, X: Any) -> np.ndarray:
+        """Scaled numbers with gaps at their mean, missing flags, then one-hot categories."""
+        (rows,) = self._read(Request(X))
+        data = self.preprocessor_.encode(rows, self.log).data
+        config = self.network_.config
+        return dense_inputs(data.codes, data.numbers, config.categories, config.optional)
 
-        With `causes`, a frame that names up to so many fields for each row.
-        """
-        return self._scores(self._study(X), causes, X)
-
+    @documented()
     def prepare(self, X: Any) -> np.ndarray:
         """What `to_torch` takes: numbers with gaps filled, missing flags, one-hot categories."""
-        inputs = self._inputs(X)
-        numbers = inputs[:, : len(self.columns_.numbers)]
-        numbers[:] = numbers * self.columns_.unit + self.columns_.centre
+        inputs = self.network_inputs(X)
+        numbers = inputs[:, : len(self.preprocessor_.numbers)]
+        numbers[:] = numbers * self.preprocessor_.unit + self.preprocessor_.centre
         return inputs
 
-    @torch.no_grad()
-    def to_torch(self) -> torch.nn.Sequential:
+    def to_torch(self) -> "torch.nn.Sequential":
         """The encoder as plain torch layers that give what `transform` gives.
 
         It takes a complete matrix as it is, and anything else through `prepare`.
         """
         check_is_fitted(self)
-        network = self.network_
-        encoder = self.network_.encoder()
-        first = encoder[0]
-        last = encoder[-2]
-        centre, unit = (
-            torch.from_numpy(x).float() for x in (self.columns_.centre, self.columns_.unit)
-        )
-        first.weight[:, : len(unit)] /= unit
-        first.bias -= first.weight[:, : len(unit)] @ centre
-        last.weight /= network.code_unit.cpu()[:, None]
-        last.bias[:] = (last.bias - network.code_mean.cpu()) / network.code_unit.cpu()
-        return encoder
+        network = self.network_.build("cpu")
+        return network.standalone_encoder(self.preprocessor_.centre, self.preprocessor_.unit)
 
     def describe(self) -> str:
         """Which column was taken as what."""
         check_is_fitted(self)
-        return self.columns_.describe()
+        return self.preprocessor_.describe()
 
-    def _architecture(self, columns: Columns, values: np.ndarray) -> DenseArchitecture:
-        shape = DenseArchitecture(
-            [field.size for field in columns.categories],
-            len(columns.numbers),
-            np.flatnonzero(np.isnan(values).any(0)).tolist(),
-            [],
-            self.tied,
-            self.activation,
-            self.code_activation,
-            self.loss == "cross_entropy",
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if not self.noise:
+            self._refuse_unused("noise_kind", "without noise")
+        if self.hidden is not None and not len(self.hidden):
+            self._refuse_unused("activation", "without hidden layers")
+
+    def _network_config(self, layout: Layout, numbers: np.ndarray) -> DenseConfig:
+        config = DenseConfig(
+            categories=layout.categories,
+            numbers=layout.values,
+            optional=np.flatnonzero(np.isnan(numbers).any(0)).tolist(),
+            widths=[],
+            tied=bool(self.tied),
+            activation=self.activation,
+            code_activation=self.code_activation,
+            cross_entropy=self.loss == "cross_entropy",
         )
-        if shape.inputs > INPUT_LIMIT:
+        if config.inputs > INPUT_LIMIT:
             raise SeqpressError(
-                f"The rows make {shape.inputs:,} inputs (one per number, and one per category), "
+                f"The rows make {config.inputs:,} inputs (one per number, and one per category), "
                 f"and the limit is {INPUT_LIMIT:,}."
             )
-        widest = min(max(4 * shape.inputs, 64), 512)
-        hidden = (
-            [max(x, self.dim) for x in (widest, widest // 2)]
-            if self.hidden is None
-            else self.hidden
-        )
-        return replace(shape, widths=[*map(int, hidden), int(self.dim)])
+        hidden = self.hidden
+        if hidden is None:
+            widest = min(max(4 * config.inputs, 64), flat.WIDEST_LAYER)
+            hidden = [max(width, self.dim) for width in (widest, widest // 2)]
+        return replace(config, widths=[*map(int, hidden), int(self.dim)])
 
-    def _matrix(self, data: Any) -> Rows:
-        kinds = [np.float64, np.float32]
-        return Rows(check_array(data, dtype=kinds, ensure_all_finite="allow-nan"), pl.DataFrame())
-
-    def _examine(self, data: Any) -> tuple[Rows, ColumnTypes, list[str], bool]:
+    def _infer_rows(self, data: Any) -> tuple[Rows, ColumnTypes, list[str], bool]:
         """At fit: the rows, what their columns are, the fields' order, and if it is a table."""
-        fields = None if self.fields is None else names(self.fields)
-        listed = map(names, (self.ignore, self.categorical, self.numeric))
-        roles = Roles(self.id, [], self.label, fields, *listed)  # type: ignore[arg-type]
-        if table := open_table(data := open_array(data), self._dialect, self._log):
+        roles = Roles(
+            id=self.id,
+            label=self.label,
+            fields=None if self.fields is None else names(self.fields),
+            ignore=names(self.ignore),
+            categorical=names(self.categorical),
+            numeric=names(self.numeric),
+        )
+        data = open_array(data)
+        if table := open_table(data, self.dialect, self.log):
             return *flat.infer_rows(table, roles), True
         if roles.named:
             raise SeqpressError("A matrix has no named columns: pass a table, or name none.")
-        rows = self._matrix(data)
+        rows = _from_matrix(data)
         numbers = [f"x{i}" for i in range(rows.numbers.shape[1])]
-        return rows, ColumnTypes([], numbers, {}), numbers, False
+        return rows, ColumnTypes(categories=[], numbers=numbers, notes={}), numbers, False
 
-    def _read(self, data: Any, columns: Columns) -> Rows:
-        if isinstance(data, Rows):
-            return data
-        table = open_table(data := open_array(data), self._dialect, self._log)
-        if table and columns.is_table:
-            categories = [field.name for field in columns.categories]
-            table = replace(table, id_type=columns.id_type)
-            return flat.read_rows(table, categories, columns.numbers, self.id)
+    def _read_rows(self, data: Any, fitted: RowPreprocessor) -> Rows:
+        data = open_array(data)
+        table = open_table(data, self.dialect, self.log)
+        if table and fitted.is_table:
+            categories = [field.name for field in fitted.categories]
+            table = replace(table, id_type=fitted.id_type)
+            return flat.read_rows(table, categories, fitted.numbers, self.id)
         if table:
             numbers = [name for name in table.schema if name not in table.incidental]
             data = flat.read_rows(table, [], numbers, None).numbers
-        if columns.categories:
+        if fitted.categories:
             raise SeqpressError("The model has category fields, so it needs a table, not a matrix.")
-        rows = self._matrix(data)
-        if rows.numbers.shape[1] != len(columns.numbers):
+        rows = _from_matrix(data)
+        if rows.numbers.shape[1] != len(fitted.numbers):
             raise SeqpressError(
                 f"X has {rows.numbers.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{len(columns.numbers)} features as input."
+                f"{len(fitted.numbers)} features as input."
             )
         return rows
 
-    def _study(self, data: Any) -> DenseStudy:
-        self._network()
-        rows = self._read(data, self.columns_)
-        return DenseStudy(self, rows, *self.columns_.encode(rows, self._log))
+    def _read(self, request: Request) -> list[Rows]:
+        check_is_fitted(self)
+        return [self._read_rows(request.data, self.preprocessor_)]
 
-    def _inputs(self, data: Any) -> np.ndarray:
-        """The network's own inputs."""
-        return self._study(data).apply(lambda model, *x: model.inputs(*model.tensors(*x)).cpu())
+    def _set_up(
+        self,
+        request: Request,
+        y: Any,
+        validation: Any,
+        rng: np.random.Generator,
+        earlier: "Fitted | None",
+    ) -> Setup:
+        from seqpress.nn.weights import seeded
+        from seqpress.training.dense_fit import DenseFit, Regularisation
+        from seqpress.training.fit import TrainingData
 
-    def _column_names(self) -> list[str]:
-        return [str(i) for i in range(self.network_.shape.widths[-1])]
+        if earlier:
+            (given,) = self._read(request)
+            rows, ids = _sample(given)
+            preprocessor = self.preprocessor_
+        else:
+            given, types, order, is_table = self._infer_rows(request.data)
+            rows, ids = _sample(given)
+            preprocessor = RowPreprocessor.fit(rows, types, order, self.scale, is_table)
+        self.log(f"Fitting on {len(ids):,} of {len(given.numbers):,} rows.")
+        self.log(preprocessor.describe())
 
-    def _state(self) -> dict[str, Any]:
-        return {"columns": asdict(self.columns_), "architecture": asdict(self.network_.shape)}
+        layout = preprocessor.layout
+        encoded = preprocessor.encode(rows, self.log if earlier else silent).data
+        config = self.network_.config if earlier else self._network_config(layout, encoded.numbers)
+        split = sampling.split(ids, self.validation_fraction, VALIDATED)
+        if validation is not None:
+            held_out = preprocessor.encode(self._read_rows(validation, preprocessor), self.log)
+            encoded = concatenate([encoded, held_out.data.take(slice(VALIDATED))])
+            split = len(ids)
+        data = TrainingData(layout, encoded, split, size=len(ids))
 
-    def _rebuild(self, state: dict[str, Any]) -> None:
-        self.columns_ = Columns.from_dict(state["columns"])
-        self.network_ = DenseModel(DenseArchitecture(**state["architecture"]))
+        regularisation = Regularisation(
+            noise=self.noise,
+            gaussian=self.noise_kind == "gaussian",
+            sparsity=self.sparsity,
+            greedy=self.greedy,
+        )
+        with seeded(int(rng.integers(2**63))):
+            fit = DenseFit(data, config, rng, earlier, regularisation)
+        steps = EPOCHS * math.ceil(split / self.batch_size)
+        return Setup(
+            preprocessor=preprocessor,
+            fit=fit,
+            default_steps=min(max(steps, FEWEST_STEPS), MOST_STEPS),
+            parts=[given],
+            sample=given,
+            parameters=self._storable_parameters(),
+        )
+
+    def _untrained_fit(self, dataset: RowDataset, rng: np.random.Generator) -> "Fit":
+        from seqpress.nn.weights import seeded
+        from seqpress.training.dense_fit import DenseFit, Regularisation
+        from seqpress.training.fit import TrainingData
+
+        layout = self.preprocessor_.layout
+        data = TrainingData(layout, dataset.data, split=len(dataset), size=len(dataset))
+        with seeded(0):
+            return DenseFit(data, self.network_.config, rng, None, Regularisation())

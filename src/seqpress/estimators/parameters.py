@@ -1,16 +1,18 @@
 """Check an estimator's parameters, with one rule per name for all estimators."""
 
+import datetime as dt
 import math
 import os
+import re
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from seqpress.embedding.dense_block import ACTIVATIONS
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.time_units import UNITS
-from seqpress.nn.dense import ACTIVATIONS
 
 Names = str | Sequence[str] | None
 Rule = tuple[Callable[[Any], bool], str]
@@ -95,6 +97,10 @@ RULES: dict[str, Rule] = {
             "a whole number from 0, or a NumPy RandomState",
         )
     ),
+    "device": (
+        lambda x: bool(re.fullmatch(r"auto|cpu(:\d+)?|cuda(:\d+)?", str(x))),
+        '"auto", "cpu", "cuda" or "cuda:N"',
+    ),
     "causes": _whole(0),
     "top": _optional(_whole(1)),
     "folds": _whole(2, 100),
@@ -135,3 +141,19 @@ def check(parameters: dict[str, Any]) -> None:
     for name, value in parameters.items():
         if name in RULES and not RULES[name][0](value):
             raise SeqpressError(f"{name} must be {RULES[name][1]}; got {value!r}.")
+
+
+def storable(value: Any) -> Any:
+    """A parameter as a JSON value."""
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    # A matrix of word vectors lives on in the weights.
+    return [storable(x) for x in value] if all(np.isscalar(x) for x in value) else None

@@ -5,6 +5,7 @@ and pair the rows with labels by their position. It passes no argument that says
 """
 
 import inspect
+from contextvars import ContextVar
 from typing import Any
 
 from seqpress.errors import SeqpressError
@@ -12,9 +13,14 @@ from seqpress.errors import SeqpressError
 PASS_THROUGH = ("seqpress.", "sklearn.base", "sklearn.utils.")  # our methods, and decorators
 COMPOSERS = ("sklearn.", "imblearn.")
 
+# The answer, where the call was made in another process.
+stated_caller: ContextVar[bool | None] = ContextVar("stated_caller", default=None)
+
 
 def feeds_scikit_learn(estimator: Any) -> bool:
     """Whether the running method's result goes to a pipeline's next step, or into a union."""
+    if (stated := stated_caller.get()) is not None:
+        return stated
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         module = frame.f_globals.get("__name__", "")

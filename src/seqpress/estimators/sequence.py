@@ -1,39 +1,40 @@
 """The estimator for event logs and numeric series."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.embedding.profile import group_budget
 from seqpress.errors import SeqpressError
-from seqpress.estimators.base import Autoencoder, seeded
-from seqpress.estimators.parameters import Names, names, seed_of
+from seqpress.estimators import outputs
+from seqpress.estimators.base import Autoencoder, Setup
+from seqpress.estimators.documentation import documented
+from seqpress.estimators.forks import works_after_fork
+from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.pipelines import refuse_keyed_step
-from seqpress.estimators.sequence_study import SequenceStudy
 from seqpress.inputs import items, sampling
 from seqpress.inputs.label_cutoffs import cutoff_for
-from seqpress.inputs.labels import Labels, refuse_as_field
-from seqpress.inputs.partitions import Partitions
+from seqpress.inputs.labels import refuse_as_field
+from seqpress.inputs.parts import read_parts
 from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Request, Roles
 from seqpress.inputs.training_sample import Supervision, load_training_sample
+from seqpress.io.frames import to_input_type
 from seqpress.io.table import silent
-from seqpress.io.writers import SAW_LABEL
-from seqpress.nn.architecture import Architecture
-from seqpress.nn.sequence import SequenceModel, batch_slices
-from seqpress.preprocessing import results
+from seqpress.nn.config import SequenceConfig, event_config
+from seqpress.nn.stored import StoredSequenceNetwork
+from seqpress.preprocessing.event_dataset import EventDataset
 from seqpress.preprocessing.events import EventPreprocessor
-from seqpress.ragged import Layout, concatenate
-from seqpress.training.fitting import Fitting, Targets
+from seqpress.ragged import concatenate
 
-EVENT_HIDDEN = 128
-SERIES_HIDDEN = 64
+if TYPE_CHECKING:
+    from seqpress.training.fit import Fit, Fitted, TrainingData
+
 STEPS = 1000
 PLAIN: dict[str, Any] = {
     "vector": "cell",
@@ -44,19 +45,24 @@ PLAIN: dict[str, Any] = {
 }
 
 
+@documented(
+    id="The column that says whose event a row is.",
+    hidden_size="Units per LSTM layer and direction: by default 128, or 64 for series.",
+    noise="The share of events that training deletes, and of fields that it masks.",
+    max_steps="The training budget in steps; 1,000 if no budget is given.",
+)
 class SequenceAutoencoder(Autoencoder):
     """Turns each entity's events, or each series, into `dim` numbers, without labels.
 
-    A long table with `id=` gives a frame sorted by id. One item per entity (arrays, token lists,
-    list columns) gives an array in the input's order. docs/sequences.md has the parameters.
-
-    The methods share these arguments. `as_of` keeps the events before a moment: a date, "latest",
-    or a table of ids and moments. `lookback` bounds the history before that moment, in place of
-    the model's own. `lengths` gives the real steps in each row of a padded array.
+    The vector is pooled LSTM states and aggregate features, reduced by PCA. A long table with
+    `id=` gives a frame sorted by id. One item per entity (arrays, token lists, list columns)
+    gives an array in the input's order.
     """
 
-    schema_: EventPreprocessor
-    labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
+    stored_types = (EventPreprocessor, StoredSequenceNetwork, SequenceConfig)
+
+    preprocessor_: EventPreprocessor
+    network_: StoredSequenceNetwork
 
     def __init__(
         self,
@@ -109,17 +115,69 @@ class SequenceAutoencoder(Autoencoder):
         warm_start: bool = False,
         log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "seq_",
-        random_state: int | None = 0,
+        random_state: Any = 0,
         device: str = "auto",
         verbose: bool = True,
     ) -> None:
-        self._store(locals())
+        self.id = id
+        self.time = time
+        self.dim = dim
+        self.label = label
+        self.label_weight = label_weight
+        self.label_kind = label_kind
+        self.fields = fields
+        self.ignore = ignore
+        self.categorical = categorical
+        self.numeric = numeric
+        self.sequence = sequence
+        self.length = length
+        self.kind = kind
+        self.wide = wide
+        self.window = window
+        self.stride = stride
+        self.lookback = lookback
+        self.time_unit = time_unit
+        self.encoding = encoding
+        self.decimal = decimal
+        self.day_first = day_first
+        self.header = header
+        self.hidden_size = hidden_size
+        self.layers = layers
+        self.bidirectional = bidirectional
+        self.dropout = dropout
+        self.noise = noise
+        self.decoder_dropout = decoder_dropout
+        self.profile = profile
+        self.filters = filters
+        self.vector = vector
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.clip_norm = clip_norm
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.max_epochs = max_epochs
+        self.max_seconds = max_seconds
+        self.validation_fraction = validation_fraction
+        self.validate_every = validate_every
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
+        self.resume = resume
+        self.warm_start = warm_start
+        self.log_dir = log_dir
+        self.prefix = prefix
+        self.random_state = random_state
+        self.device = device
+        self.verbose = verbose
 
     @classmethod
+    @documented(settings="Further parameters of `SequenceAutoencoder`.")
     def plain(cls, id: str | None = None, time: Names = None, **settings: Any) -> Self:
         """The textbook seq2seq model: teacher forcing, and the final cell state as the vector."""
         return cls(id, time, **PLAIN | settings)
 
+    @documented()
     def fit(
         self,
         X: Any,
@@ -130,13 +188,11 @@ class SequenceAutoencoder(Autoencoder):
         lengths: Any = None,
         validation: Any = None,
     ) -> Self:
-        """Learn from `X`, and from labels `y` only if `label_weight` is above zero.
-
-        `validation` takes the place of a split by entity.
-        """
+        """Learn from `X`."""
         self._fit(Request(X, as_of, lookback, lengths), y, validation)
         return self
 
+    @documented()
     def fit_transform(
         self,
         X: Any,
@@ -150,23 +206,10 @@ class SequenceAutoencoder(Autoencoder):
         """`fit`, then `transform`, reading `X` once."""
         if self.id or self.window:
             refuse_keyed_step(self)
-        return self._joined(self._fit(Request(X, as_of, lookback, lengths), y, validation), X)
+        parts = self._fit(Request(X, as_of, lookback, lengths), y, validation)
+        return self._to_result(self._embed_parts(parts), X)
 
-    def transform(
-        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
-    ) -> Any:
-        """One vector per entity, or per row of an `as_of` table."""
-        return self._joined(self._source(Request(X, as_of, lookback, lengths)), X)
-
-    def transform_parts(
-        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
-    ) -> Iterator[pl.DataFrame]:
-        """What `transform` gives, as Polars frames that follow one another.
-
-        Memory holds one part of a large input at a time.
-        """
-        return self._parts(self._source(Request(X, as_of, lookback, lengths)))
-
+    @documented()
     def fit_transform_parts(
         self,
         X: Any,
@@ -178,26 +221,54 @@ class SequenceAutoencoder(Autoencoder):
         validation: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """Fit now, and give what `transform_parts` would, reading `X` once."""
-        return self._parts(self._fit(Request(X, as_of, lookback, lengths), y, validation))
+        parts = self._fit(Request(X, as_of, lookback, lengths), y, validation)
+        return self._to_frames(self._embed_parts(parts))
 
+    @works_after_fork
+    @documented()
+    def transform(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> Any:
+        """One vector per entity, or per row of an `as_of` table."""
+        parts = self._read(Request(X, as_of, lookback, lengths))
+        return self._to_result(self._embed_parts(parts), X)
+
+    @documented()
+    def transform_parts(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """What `transform` gives, as Polars frames. Memory holds one part of `X` at a time."""
+        parts = self._read(Request(X, as_of, lookback, lengths))
+        return self._to_frames(self._embed_parts(parts))
+
+    @documented()
+    def encode(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> EventDataset:
+        """`X` as the model sees it: read whole and preprocessed. The analyses start from this."""
+        events = self._fitted_reader()(Request(X, as_of, lookback, lengths))
+        return self.preprocessor_.encode(events, self.log)
+
+    @documented(lengths="The number of steps to decode for each vector; by default, as predicted.")
     def inverse_transform(self, vectors: Any, *, lengths: Any = None) -> Any:
-        """Decode sequences from vectors alone, at their predicted lengths or at the given ones."""
-        codes, keys = self._read_vectors(vectors)
-        network = self._network()
+        """Decode sequences from vectors alone."""
+        array, keys = outputs.read_given_vectors(vectors, self.get_feature_names_out())
+        network = self.network_.build(self.device)
         if lengths is None:
-            lengths = network.lengths(codes)
-        lengths = items.check_lengths(lengths, len(codes))
-        decoded = concatenate([network.decode(codes[x], lengths[x]) for x in batch_slices(lengths)])
-        return results.to_input_type(results.sequences(self.schema_, decoded, keys), vectors)
+            lengths = network.predict_lengths(array)
+        decoded = network.decode(array, items.check_lengths(lengths, len(array)))
+        return to_input_type(self.preprocessor_.decode(decoded, keys), vectors)
 
+    @documented()
     def reconstruct(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> Any:
         """Each event beside its decoding from the vector; for arrays, the decoded arrays."""
-        study = self._study(X, as_of, lookback, lengths)
-        table = results.reconstruction(self.schema_, study.found, study.encoded, study.decoded())
-        return results.to_input_type(table, X)
+        dataset = self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths)
+        decoded = self.reconstructor().decoded(dataset)
+        return to_input_type(dataset.reconstruction(decoded), X)
 
+    @documented()
     def anomaly_score(
         self,
         X: Any,
@@ -207,27 +278,47 @@ class SequenceAutoencoder(Autoencoder):
         lengths: Any = None,
         causes: int = 0,
     ) -> Any:
-        """The decoder's mean loss per event; higher is stranger.
+        """The decoder's mean loss per event; higher is stranger."""
+        dataset = self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths)
+        return self._anomaly_result(dataset, causes, X)
 
-        With `causes`, a frame that names up to so many steps and fields for each entity.
-        """
-        return self._scores(self._study(X, as_of, lookback, lengths), causes, X)
-
+    @documented()
     def saw_label(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> np.ndarray:
-        """For each row of `transform`, whether its entity's label shaped the model.
-
-        A score on such rows is inflated.
-        """
-        return self._study(X, as_of, lookback, lengths).saw_label()
+        """For each row of `transform`, whether its label shaped the model and inflates a score."""
+        return self.has_seen_label(self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths))
 
     def describe(self) -> str:
         """Which column was taken as what."""
         check_is_fitted(self)
-        return self.schema_.describe()
+        return self.preprocessor_.describe()
 
-    def _roles(self) -> Roles:
+    @property
+    def label_column(self) -> str | None:
+        return self.label or self.preprocessor_.roles.label
+
+    @property
+    def roles(self) -> Roles:
+        """What the parameters say about the input's columns."""
+        return Roles(
+            id=self.id,
+            time=names(self.time),
+            label=self.label,
+            fields=None if self.fields is None else names(self.fields),
+            ignore=names(self.ignore),
+            categorical=names(self.categorical),
+            numeric=names(self.numeric),
+            sequence=names(self.sequence),
+            length=self.length,
+            wide=bool(self.wide),
+            window=self.window,
+            stride=self.stride,
+            time_unit=self.time_unit,
+        )
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
         if self.stride and not self.window:
             raise SeqpressError("stride is the distance between windows, so it needs window.")
         if self.time_unit and not self.time:
@@ -236,175 +327,134 @@ class SequenceAutoencoder(Autoencoder):
             raise SeqpressError("A wide table's columns are its steps, so it takes no time column.")
         if self.id in names(self.time):
             raise SeqpressError(f'"{self.id}" cannot be both the id and the time.')
-        fields = None if self.fields is None else names(self.fields)
-        return Roles(
-            self.id,
-            names(self.time),
-            self.label,
-            fields,
-            names(self.ignore),
-            names(self.categorical),
-            names(self.numeric),
-            names(self.sequence),
-            self.length,
-            bool(self.wide),
-            self.window,
-            self.stride,
-            self.time_unit,
-        )
-
-    def _check(self) -> None:
-        super()._check()
-        if self.vector != "cell":
-            return
-        if self.label_weight:
+        if self.vector == "cell" and self.label_weight:
             raise SeqpressError(
                 'vector="cell" has no supervised head, so it takes no label_weight.'
             )
-        if self.profile or self.hidden_size not in (None, self.dim):
+        if self.vector == "cell" and (self.profile or self.hidden_size not in (None, self.dim)):
             raise SeqpressError(
                 'With vector="cell" the vector is the cell state alone: pass profile=False, '
                 "and set its size with dim, not hidden_size."
             )
+        if not self.label_weight:
+            self._refuse_unused("label_kind", "without label_weight")
+        if not self.time:
+            self._refuse_unused("day_first", "without a time column")
+        if self.wide:
+            self._refuse_unused("sequence", "on a wide table")
 
-    def _architecture(self, layout: Layout) -> Architecture:
-        cell = self.vector == "cell"
-        hidden = self.hidden_size or (SERIES_HIDDEN if layout.series else EVENT_HIDDEN)
-        return Architecture(
-            dim=self.dim,
-            hidden=self.dim if cell else hidden,
-            layers=self.layers,
-            bidirectional=self.bidirectional,
-            dropout=self.dropout,
-            noise=self.noise,
-            decoder_dropout=self.decoder_dropout,
-            profile=self.profile,
-            filters=self.filters,
-            cell=cell,
-            grouping_fields=group_budget(layout),
-        )
+    def _output_format(self) -> outputs.OutputFormat:
+        return super()._output_format()._replace(follows_rows=False)
 
-    def _fit(self, request: Request, y: Any, validation: Any) -> Events | Partitions:
-        self._check()
-        if request.lookback is None:
-            request = request._replace(lookback=self.lookback)
-        reader = SequenceReader(self._roles(), self._dialect, self._log)
-        if self.label_weight:
-            as_of = cutoff_for(y, request.as_of, reader.roles, self._dialect)
-            request = request._replace(as_of=as_of)
-        if warm := self._is_warm():
-            reader, request = self._continuation(request)
-        supervision = Supervision(y, self.label_kind) if self.label_weight else None
-        source, sample, labels = load_training_sample(request, reader, supervision)
-        schema = self.schema_.moved_to(sample) if warm else EventPreprocessor.fit(sample, self.kind)
-        self._log(schema.describe())
-        held_out = None
-        if validation is not None:
-            as_of = request.as_of
-            if as_of is None and self.time and not self.window:
-                as_of = "latest"  # it may well come from a later period
-            held_out = self._reader(schema)(Request(validation, as_of))
-        self._learn(schema, sample, labels, held_out, warm, self.network_.shape if warm else None)
-        return source
+    def _fitted_reader(self) -> SequenceReader:
+        check_is_fitted(self)
+        return self.preprocessor_.reader(self.dialect, self.log)
 
-    def _continuation(self, request: Request) -> tuple[SequenceReader, Request]:
-        """Newer data is read as the fitted data was, but its ages count from its own end."""
-        reader = self._reader(self.schema_)
-        if self.label:
-            refuse_as_field(self.label, self.schema_.fields.order)
-            reader = replace(reader, roles=replace(reader.roles, label=self.label))
-        if request.as_of is None and self.time and not self.window:
-            request = request._replace(as_of="latest")
-        return reader, request
+    def _read(self, request: Request) -> Iterable[Events]:
+        return read_parts(request, self._fitted_reader())
 
-    def _learn(
+    def _training_reader(self) -> SequenceReader:
+        if not self._continues:
+            return SequenceReader(self.roles, self.dialect, self.log)
+        reader = self._fitted_reader()
+        if not self.label:
+            return reader
+        refuse_as_field(self.label, self.preprocessor_.fields.order)
+        return replace(reader, roles=replace(reader.roles, label=self.label))
+
+    def _newer_as_of(self, as_of: Any) -> Any:
+        """Data beside the fitted data may be newer, so its ages count from its own end."""
+        return "latest" if as_of is None and self.time and not self.window else as_of
+
+    def _set_up(
         self,
-        schema: EventPreprocessor,
-        sample: Events,
-        labels: Labels | None = None,
-        held_out: Events | None = None,
-        warm: bool = False,
-        shape: Architecture | None = None,
-    ) -> None:
-        encoded = schema.encode(sample, self._log if warm else silent)
-        data = encoded.batch(slice(None))
-        own = len(sample.histories)
-        split = sampling.split(sample.histories.keys.to_series(), self.validation_fraction)
-        if held_out is not None:
-            others = schema.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self._log)
-            data = concatenate([data, others.batch(slice(None))])
-            split = own
-        labelled = self.labelled_ if warm else np.zeros(0)
-        targets = None
-        if labels:
-            targets = Targets(labels.targets(), self.label_weight)
-            labelled = np.union1d(labelled, encoded.identities()[labels.known])
+        request: Request,
+        y: Any,
+        validation: Any,
+        rng: np.random.Generator,
+        earlier: "Fitted | None",
+    ) -> Setup:
+        from seqpress.training.fit import TrainingData
 
-        rng = np.random.default_rng(seed_of(self.random_state))
-        with seeded(int(rng.integers(2**63))):
-            network = SequenceModel(schema.layout, shape or self._architecture(schema.layout))
-            if warm:
-                network.load_state_dict(self.network_.state_dict())
-            fitting = Fitting(network, data, split, own, rng, targets, warm)
-        self._train(fitting, STEPS, lambda: self._open(sample), schema_=schema, labelled_=labelled)
+        reader = self._training_reader()
+        as_of = request.as_of
+        supervision = None
+        if self.label_weight:
+            as_of = cutoff_for(y, as_of, reader.roles, self.dialect)
+            supervision = Supervision(y, self.label_kind)
+        request = request._replace(
+            as_of=self._newer_as_of(as_of) if earlier else as_of,
+            lookback=self.lookback if request.lookback is None else request.lookback,
+        )
+        sample = load_training_sample(request, reader, supervision)
 
-    def _applied(self, learned: dict[str, Any]) -> dict[str, Any]:
-        clock = learned["schema_"].clock
-        return {"lookback": clock.stated_lookback(self.lookback)} if clock else {}
+        if earlier:
+            preprocessor = self.preprocessor_.moved_to(sample.events)
+        else:
+            preprocessor = EventPreprocessor.fit(sample.events, self.kind)
+        if self.filters and preprocessor.kind == "events":
+            self._refuse_unused("filters", "on an event log")
+        self.log(preprocessor.describe())
+        later_reader = preprocessor.reader(self.dialect, self.log)
 
-    def _reader(self, schema: EventPreprocessor) -> SequenceReader:
-        return SequenceReader(
-            schema.roles, self._dialect, self._log, schema.fields.order, schema.clock
+        dataset = preprocessor.encode(sample.events, self.log if earlier else silent)
+        sequences = dataset.batch(slice(None))
+        split = sampling.split(dataset.histories.keys.to_series(), self.validation_fraction)
+        if validation is not None:
+            held_out = later_reader(Request(validation, self._newer_as_of(as_of)))
+            others = preprocessor.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self.log)
+            sequences = concatenate([sequences, others.batch(slice(None))])
+            split = len(dataset)
+        data = TrainingData(preprocessor.layout, sequences, split, size=len(dataset))
+        labelled = self.labelled_ if earlier else np.zeros(0)
+        if sample.labels:
+            data = data._replace(labels=sample.labels.targets(), label_weight=self.label_weight)
+            labelled = np.union1d(labelled, dataset.identities()[sample.labels.known])
+
+        applied = self._storable_parameters()
+        if fitted_time := preprocessor.fitted_time:
+            applied["lookback"] = fitted_time.stated_lookback(self.lookback)
+        if earlier:
+            config = self.network_.config
+        else:
+            config = event_config(preprocessor.layout, preprocessor.kind, applied)
+        return Setup(
+            preprocessor=preprocessor,
+            fit=_create_fit(preprocessor, data, config, applied["profile"], rng, earlier),
+            default_steps=STEPS,
+            parts=sample.parts(later_reader),
+            sample=sample.events,
+            parameters=applied,
+            labelled=labelled,
         )
 
-    def _study(
-        self, data: Any, as_of: Any = None, lookback: Any = None, lengths: Any = None
-    ) -> SequenceStudy:
-        check_is_fitted(self)
-        return self._open(self._reader(self.schema_)(Request(data, as_of, lookback, lengths)))
+    def _untrained_fit(self, dataset: EventDataset, rng: np.random.Generator) -> "Fit":
+        from seqpress.training.fit import TrainingData
 
-    def _source(self, request: Request) -> Events | Partitions:
-        check_is_fitted(self)
-        reader = self._reader(self.schema_)
-        request = reader.opened(request)
-        return Partitions.of(request, reader) or reader(request)
+        preprocessor = self.preprocessor_
+        sample = preprocessor.encode(sampling.sample(dataset.events)[0], silent)
+        data = TrainingData(
+            preprocessor.layout, sample.batch(slice(None)), len(sample), len(sample)
+        )
+        profile = self.fitted_parameters_["profile"]
+        return _create_fit(preprocessor, data, self.network_.config, profile, rng, earlier=None)
 
-    def _embed(self, request: Request) -> pl.DataFrame:
-        """From the rows of whole entities to their vectors: one part, wherever it is held."""
-        return self._part(self._open(self._reader(self.schema_)(request)))
 
-    def _parts(self, source: Events | Partitions) -> Iterator[pl.DataFrame]:
-        if isinstance(source, Events):
-            yield self._part(self._open(source))
-            return
-        for done, request in enumerate(source, 1):
-            yield self._embed(request)
-            self._log(f"Done with part {done} of {len(source)}.")
+def _create_fit(
+    preprocessor: EventPreprocessor,
+    data: "TrainingData",
+    config: SequenceConfig,
+    profile: bool,
+    rng: np.random.Generator,
+    earlier: "Fitted | None",
+) -> "Fit":
+    from seqpress.nn.weights import seeded
+    from seqpress.training.event_fit import EventFit, SeriesFit
+    from seqpress.training.plain_fit import PlainFit
 
-    def _joined(self, source: Events | Partitions, data: Any) -> Any:
-        if isinstance(source, Partitions) or source.keys is not None:
-            refuse_keyed_step(self)
-        if isinstance(source, Events):
-            return self._vectors(self._open(source), data)
-        vectors = pl.concat(self._parts(source), rechunk=False).drop(SAW_LABEL, strict=False)
-        return self._in_container(vectors, data)
-
-    def _indexed(self, result: Any, keys: pl.DataFrame | None, data: Any) -> Any:
-        """A result with keys is sorted by them."""
-        return super()._indexed(result, keys, data) if keys is None else result
-
-    def _open(self, found: Events) -> SequenceStudy:
-        self._network()
-        return SequenceStudy(self, found, self.schema_.encode(found, self._log))
-
-    def _column_names(self) -> list[str]:
-        return self.network_.column_names([field.name for field in self.schema_.fields.numbers])
-
-    def _state(self) -> dict[str, Any]:
-        shape = asdict(self.network_.shape)
-        return {"schema": asdict(self.schema_), "architecture": shape, "labelled": self.labelled_}
-
-    def _rebuild(self, state: dict[str, Any]) -> None:
-        self.schema_ = EventPreprocessor.from_dict(state["schema"])
-        self.labelled_ = state["labelled"]
-        self.network_ = SequenceModel(self.schema_.layout, Architecture(**state["architecture"]))
+    with seeded(int(rng.integers(2**63))):
+        if config.decoder == "state":
+            return PlainFit(data, config, rng, earlier)
+        kind = SeriesFit if preprocessor.kind == "series" else EventFit
+        numbers = [field.name for field in preprocessor.fields.numbers]
+        return kind(data, config, rng, earlier, profile=numbers if profile else None)

@@ -19,16 +19,24 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
-from seqpress.estimators.base import resolve_device
 from seqpress.estimators.dense import DenseAutoencoder
+from seqpress.estimators.documentation import documented
 from seqpress.estimators.parameters import seed_of
 from seqpress.io.tensors import without_tensors
-from seqpress.nn.layers import dropout
+from seqpress.nn.layers import dropout, resolve_device
 from seqpress.training.checkpoints import CheckpointCallback
 from seqpress.training.loop import TrainConfig, train_on_split
 
 VALIDATED = 2048
 HEAD_GAIN = 10.0  # scales the new layer's outputs, so that it learns faster than the encoder moves
+
+TUNING = {
+    "autoencoder": "The `DenseAutoencoder` to start from. It is never changed. If it is not fitted "
+    "yet, a copy is first fitted on `X`.",
+    "dropout": "The dropout rate on the input of each encoder layer.",
+    "max_steps": "The number of fine-tuning steps.",
+    "validation_fraction": "The share of labels that is held out to choose the best weights.",
+}
 
 
 class FineTuned(BaseEstimator):
@@ -44,7 +52,7 @@ class FineTuned(BaseEstimator):
         batch_size: int = 64,
         max_steps: int = 600,
         validation_fraction: float = 0.0,
-        random_state: int | None = 0,
+        random_state: Any = 0,
         device: str = "auto",
         verbose: bool = False,
     ) -> None:
@@ -98,16 +106,16 @@ class FineTuned(BaseEstimator):
         device = resolve_device(self.device)
         rng = np.random.default_rng(seed_of(self.random_state))
         start = self._pretrained(X)
-        inputs = torch.from_numpy(start._inputs(X))
+        inputs = torch.from_numpy(start.network_inputs(X))
         check_consistent_length(inputs, targets)
         order = rng.permutation(len(inputs))
         inputs = inputs[order].to(device)
         targets = targets[order].to(device)
-        width = start.network_.shape.widths[-1]
+        width = start.network_.config.widths[-1]
         head = nn.utils.skip_init(nn.Linear, width, outputs, dtype=torch.float32)
         for parameter in head.parameters():
             nn.init.zeros_(parameter)  # so that the first steps do not scramble what was learned
-        network = nn.Sequential(*start.network_.encoder(), head).to(device)
+        network = nn.Sequential(*start.network_.build("cpu").encoder(), head).to(device)
 
         def batch_loss(rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
             x = inputs[rows]
@@ -117,47 +125,43 @@ class FineTuned(BaseEstimator):
             return loss(x * HEAD_GAIN, targets[rows])
 
         held_out = min(int(self.validation_fraction * len(inputs)), VALIDATED)
-        every = 100 if held_out else max(self.max_steps, 1)
-        plan = TrainConfig(
-            self.max_steps,
-            None,
-            None,
-            self.batch_size,
-            "adam",
-            self.learning_rate,
-            self.weight_decay,
-            1.0,
-            every,
-            None,
+        config = TrainConfig(
+            steps=self.max_steps,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            validate_every=100 if held_out else max(self.max_steps, 1),
         )
-        with CheckpointCallback(self.verbose) as reporter:
+        with CheckpointCallback(self.verbose) as callback:
             train_on_split(
-                "fine-tuning",
-                network,
-                batch_loss,
-                len(inputs) - held_out,
-                len(inputs),
-                plan,
-                rng,
-                reporter,
+                stage="fine-tuning",
+                module=network,
+                loss=batch_loss,
+                split=len(inputs) - held_out,
+                examples=len(inputs),
+                config=config,
+                rng=rng,
+                callback=callback,
             )
         self.autoencoder_ = start
         self.network_ = network.cpu().double()
-        self.history_ = reporter.history
-        reporter.pass_on_signal()
+        self.history_ = callback.history
+        callback.pass_on_signal()
         return self
 
     @torch.no_grad()
     def _outputs(self, X: Any) -> Tensor:
         check_is_fitted(self)
-        inputs = torch.from_numpy(self.autoencoder_._inputs(X))
+        inputs = torch.from_numpy(self.autoencoder_.network_inputs(X))
         return torch.cat([self.network_(part.double()) for part in inputs.split(4096)]) * HEAD_GAIN
 
 
+@documented(**TUNING)
 class PretrainedClassifier(ClassifierMixin, FineTuned):
     """Fine-tunes a dense autoencoder's encoder, and a new output layer, on class labels."""
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn to predict `y` from `X`, which is a matrix or a table."""
         labels = self._labels(y, None)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
@@ -165,17 +169,21 @@ class PretrainedClassifier(ClassifierMixin, FineTuned):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """For each row of `X`, the probability of each of `classes_`."""
         return self._outputs(X).softmax(1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row of `X`."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
 
+@documented(**TUNING)
 class PretrainedRegressor(RegressorMixin, FineTuned):
     """Fine-tunes a dense autoencoder's encoder, and a new output layer, on a number."""
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn to predict `y` from `X`, which is a matrix or a table."""
         targets = self._labels(y, np.float64)
         mean = targets.mean()
         unit = targets.std() or 1.0
@@ -185,4 +193,5 @@ class PretrainedRegressor(RegressorMixin, FineTuned):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row of `X`."""
         return self._outputs(X)[:, 0].numpy() * self.target_unit_ + self.target_mean_

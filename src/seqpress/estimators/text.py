@@ -1,32 +1,34 @@
 """The estimator for short texts."""
 
-import copy
 import os
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn.utils.validation import check_is_fitted
 
+from seqpress.embedding.block import Batch
+from seqpress.embedding.lstm import final_states
+from seqpress.embedding.lstm_blocks import LstmStates
+from seqpress.embedding.text_blocks import TextContent
 from seqpress.errors import SeqpressError
-from seqpress.estimators import parameters
-from seqpress.estimators.base import Autoencoder, seeded
-from seqpress.estimators.parameters import seed_of
-from seqpress.estimators.study import Study
-from seqpress.estimators.text_study import TextStudy
+from seqpress.estimators import outputs, parameters
+from seqpress.estimators.base import Setup
+from seqpress.estimators.documentation import documented
+from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
 from seqpress.inputs.ids import id_type_of
+from seqpress.inputs.roles import Request
 from seqpress.inputs.texts import Texts, read_texts
-from seqpress.nn.lstm import CELL, LAST
-from seqpress.nn.sequence import batch_slices
-from seqpress.nn.text import TextArchitecture, TextFitting, TextModel
+from seqpress.nn.config import SequenceConfig, text_config
+from seqpress.nn.stored import StoredSequenceNetwork
+from seqpress.preprocessing.texts import TextDataset, TextPreprocessor
 from seqpress.preprocessing.tokens import Tokens
-from seqpress.preprocessing.word_vectors import read_word_vectors
-from seqpress.ragged import Layout, Ragged, concatenate
+from seqpress.preprocessing.word_vectors import WordVectors, read_word_vectors
+from seqpress.ragged import concatenate
+
+if TYPE_CHECKING:
+    from seqpress.training.fit import Fit, Fitted
 
 EMBEDDING = 128
 STEPS = 3000
@@ -40,16 +42,30 @@ class States(NamedTuple):
     cell: np.ndarray
 
 
-class TextAutoencoder(Autoencoder):
+def _sample(texts: pl.Series, most: int) -> pl.Series:
+    joined = Tokens.joined(texts)
+    sizes = -(-joined.str.len_chars().to_numpy().astype(np.int64) // CHARACTERS_PER_TOKEN)
+    if not sizes.any():
+        raise SeqpressError("There is no text to learn from: the input is empty.")
+    return texts.gather(sampling.choose(joined, sizes, most))
+
+
+@documented(
+    noise="The share of tokens that training deletes, and of those that it masks.",
+    max_steps="The training budget in steps; 3,000 if no budget is given.",
+)
+class TextAutoencoder(RowwiseAutoencoder):
     """Turns each text into `dim` numbers, without labels, and such vectors back into text.
 
     The input is strings, token lists, a .txt file of one text a line, or a table with a `text`
-    column. Results follow its order. docs/text.md describes every parameter.
+    column. Results follow its order.
     """
 
-    tokens_: Tokens
-    id_type_: str | None
-    _live_parameters = ("prefix", "id", "text")
+    stored_types = (TextPreprocessor, StoredSequenceNetwork, SequenceConfig)
+    live_parameters = ("prefix", "id", "text")
+
+    preprocessor_: TextPreprocessor
+    network_: StoredSequenceNetwork
 
     def __init__(
         self,
@@ -86,173 +102,161 @@ class TextAutoencoder(Autoencoder):
         warm_start: bool = False,
         log_dir: str | os.PathLike[str] | None = None,
         prefix: str = "text_",
-        random_state: int | None = 0,
+        random_state: Any = 0,
         device: str = "auto",
         verbose: bool = True,
     ) -> None:
-        self._store(locals())
+        self.text = text
+        self.id = id
+        self.dim = dim
+        self.encoding = encoding
+        self.vocabulary_size = vocabulary_size
+        self.min_frequency = min_frequency
+        self.word_vectors = word_vectors
+        self.freeze_word_vectors = freeze_word_vectors
+        self.share_weights = share_weights
+        self.hidden_size = hidden_size
+        self.layers = layers
+        self.bidirectional = bidirectional
+        self.dropout = dropout
+        self.noise = noise
+        self.decoder_dropout = decoder_dropout
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.clip_norm = clip_norm
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.max_epochs = max_epochs
+        self.max_seconds = max_seconds
+        self.validation_fraction = validation_fraction
+        self.validate_every = validate_every
+        self.patience = patience
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
+        self.resume = resume
+        self.warm_start = warm_start
+        self.log_dir = log_dir
+        self.prefix = prefix
+        self.random_state = random_state
+        self.device = device
+        self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
-        """Learn from `X`; `y` is ignored. `validation` takes the place of a split."""
-        self._fit(X, validation)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, *, validation: Any = None) -> Any:
-        """`fit`, then `transform`, reading `X` once."""
-        return self._vectors(self._fit(X, validation)(), X)
-
-    def _fit(self, given: Any, validation: Any) -> Callable[[], Study]:
-        self._check()
-        warm = self._is_warm()
-        found = self._read(given, self.id_type_ if warm else None, fitting=not warm)
-        id_type = None if found.keys is None else id_type_of(found.keys.to_series())
-        rng = np.random.default_rng(seed_of(self.random_state))
-        texts = self._sample(found, sampling.SEQUENCES)
-        pretrained = None
-        if self.word_vectors is not None and not warm:
-            pretrained = read_word_vectors(self.word_vectors)
-        known = pretrained.words if pretrained else []
-        tokens = self.tokens_ if warm else pretrained and pretrained.tokens
-        tokens = tokens or Tokens.fit(texts, self.vocabulary_size, self.min_frequency, known)
-        data = tokens.encode(texts)
-        self._log(f"Fitting on {len(data.codes):,} tokens in {len(data):,} texts.")
-        self._log(tokens.describe(self.text))
-        own = len(data)
-        split = sampling.split(tokens.joined(texts), self.validation_fraction)
-        if validation is not None:
-            held_out = tokens.encode(self._sample(self._read(validation, None), sampling.VALIDATED))
-            data = concatenate([data, held_out])
-            split = own
-
-        shape = TextArchitecture(
-            self.dim,
-            self.hidden_size,
-            self.layers,
-            self.bidirectional,
-            self.dropout,
-            self.noise,
-            self.decoder_dropout,
-            profile=True,
-            filters=0,
-            cell=False,
-            embedding=pretrained.matrix.shape[1] if pretrained else EMBEDDING,
-            shared=self.share_weights,
-            pretrained=bool(pretrained),
-            frozen=bool(pretrained) and self.freeze_word_vectors,
-        )
-        with seeded(int(rng.integers(2**63))):
-            network = copy.deepcopy(self.network_) if warm else TextModel(_layout(tokens), shape)
-        if pretrained:
-            network.start_from(pretrained.rows_for(tokens, data.codes))
-        if not warm:
-            network.bag.fit(data.take(slice(own)), tokens.spellings(), rng)
-        study = partial(self._open, found)
-        self._learn(tokens, network, data, split, own, rng, warm, study, id_type)
-        return study
-
-    def _learn(
-        self,
-        tokens: Tokens,
-        network: TextModel,
-        data: Ragged,
-        split: int,
-        own: int,
-        rng: np.random.Generator,
-        warm: bool = False,
-        shown: Callable[[], Study] | None = None,
-        id_type: str | None = None,
-    ) -> None:
-        with seeded(int(rng.integers(2**63))):
-            fitting = TextFitting(network, data, split, own, rng, warm=warm)
-        self._train(fitting, STEPS, shown, tokens_=tokens, id_type_=id_type)
-
-    def transform(self, X: Any) -> Any:
-        """An (n, dim) array; for a table and a model with `id`, a frame that starts with the id."""
-        return self._vectors(self._study(X), X)
-
+    @documented()
     def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:
-        """Decode greedily, to the end symbol or `max_length` tokens (the longest fitted text's)."""
-        codes, _ = self._read_vectors(vectors)
+        """Decode greedily, to the end symbol."""
+        array, _ = outputs.read_given_vectors(vectors, self.get_feature_names_out())
         parameters.check({"max_length": max_length})
-        network = self._network()
-        bounds = np.full(len(codes), max_length or int(network.length_range[1]))
-        decoded = (network.decode(codes[part], bounds[part]) for part in batch_slices(bounds))
-        return [text for batch in decoded for text in self.tokens_.decode(batch)]
+        network = self.network_.build(self.device)
+        decoded = network.decode(array, np.full(len(array), max_length or network.longest))
+        return self.preprocessor_.tokens.decode(decoded)
 
+    @documented()
     def reconstruct(self, X: Any, *, max_length: int | None = None) -> list[str]:
         """Each text as it is decoded from its own vector."""
-        return self.inverse_transform(self.transform(X), max_length=max_length)
+        return self.inverse_transform(self.embed(self.encode(X)), max_length=max_length)
 
-    def anomaly_score(self, X: Any, *, causes: int = 0) -> Any:
-        """The decoder's mean loss per token, given the text's vector; higher is stranger.
-
-        With `causes`, a frame that names up to so many tokens for each text.
-        """
-        return self._scores(self._study(X), causes, X)
-
+    @documented()
     def final_states(self, X: Any) -> States:
         """The encoder's raw states after the last token; backwards, after the first."""
-        with torch.no_grad():
-            outputs = torch.cat(
-                [self.network_.encoder(x, None).pooled.cpu() for x in self._study(X).batches()]
-            )
-        return States(outputs[..., LAST, :].numpy(), outputs[..., CELL, :].numpy())
+        batches = self.encode(X).batches()
+        lstm = self.embedder_.block(LstmStates)
+        states = np.concatenate([final_states(lstm.pooled(Batch(texts))) for texts in batches])
+        return States(hidden=states[..., 0, :], cell=states[..., 1, :])
 
     def describe(self) -> str:
         """How the texts were read."""
         check_is_fitted(self)
-        return self.tokens_.describe(self.text)
+        return self.preprocessor_.tokens.describe(self.text)
 
-    def _sample(self, found: Texts, most: int) -> pl.Series:
-        texts = found.texts
-        joined = Tokens.joined(texts)
-        sizes = -(-joined.str.len_chars().to_numpy().astype(np.int64) // CHARACTERS_PER_TOKEN)
-        if not sizes.any():
-            raise SeqpressError("There is no text to learn from: the input is empty.")
-        return texts.gather(sampling.choose(joined, sizes, most))
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.word_vectors is None:
+            self._refuse_unused("freeze_word_vectors", "without word_vectors")
 
-    def _read(self, data: Any, id_type: str | None, fitting: bool = False) -> Texts:
-        return read_texts(
+    def _read_texts(self, data: Any, id_type: str | None, fitting: bool) -> Texts:
+        texts = read_texts(
             data,
             column=self.text,
             id=self.id,
             id_type=id_type,
             fitting=fitting,
-            dialect=self._dialect,
-            log=self._log,
+            dialect=self.dialect,
+            log=self.log,
         )
+        return texts._replace(column=self.text)
 
-    def _study(self, data: Any) -> TextStudy:
+    def _read(self, request: Request) -> list[Texts]:
         check_is_fitted(self)
-        return self._open(self._read(data, self.id_type_))
+        return [self._read_texts(request.data, self.preprocessor_.id_type, fitting=False)]
 
-    def _open(self, found: Texts) -> TextStudy:
-        self._network()
-        data = self.tokens_.encode(found.texts)
-        unknown = len(self.tokens_.vocabulary)
-        if unseen := np.count_nonzero(data.codes == unknown):
-            self._log(
-                f"{unseen:,} of {len(data.codes):,} tokens are unseen; they count as unknown."
+    def _fit_tokens(self, texts: pl.Series, pretrained: WordVectors | None) -> Tokens:
+        if pretrained and pretrained.tokens:
+            for name in ("vocabulary_size", "min_frequency"):
+                self._refuse_unused(name, "with a Hugging Face model's own tokenizer")
+            return pretrained.tokens
+        known = pretrained.words if pretrained else []
+        return Tokens.fit(texts, self.vocabulary_size, self.min_frequency, known)
+
+    def _set_up(
+        self,
+        request: Request,
+        y: Any,
+        validation: Any,
+        rng: np.random.Generator,
+        earlier: "Fitted | None",
+    ) -> Setup:
+        from seqpress.nn.weights import seeded
+        from seqpress.training.fit import TrainingData
+        from seqpress.training.text_features import fit_content
+        from seqpress.training.text_fit import TextFit
+
+        given = self._read(request)[0] if earlier else self._read_texts(request.data, None, True)
+        texts = _sample(given.texts, sampling.SEQUENCES)
+        applied = self._storable_parameters()
+        pretrained = None
+        if earlier:
+            preprocessor = self.preprocessor_
+            config = self.network_.config
+        else:
+            if self.word_vectors is not None:
+                pretrained = read_word_vectors(self.word_vectors)
+            id_type = None if given.keys is None else id_type_of(given.keys.to_series())
+            preprocessor = TextPreprocessor(self._fit_tokens(texts, pretrained), id_type)
+            width = pretrained.matrix.shape[1] if pretrained else EMBEDDING
+            config = text_config(width, applied, pretrained=bool(pretrained))
+
+        tokens = preprocessor.tokens
+        sequences = tokens.encode(texts)
+        self.log(f"Fitting on {len(sequences.codes):,} tokens in {len(sequences):,} texts.")
+        self.log(tokens.describe(self.text))
+        split = sampling.split(tokens.joined(texts), self.validation_fraction)
+        if validation is not None:
+            held_out = self._read_texts(validation, id_type=None, fitting=False).texts
+            sequences = concatenate(
+                [sequences, tokens.encode(_sample(held_out, sampling.VALIDATED))]
             )
-        return TextStudy(self, found, data)
+            split = len(texts)
+        data = TrainingData(preprocessor.layout, sequences, split, size=len(texts))
 
-    def _column_names(self) -> list[str]:
-        return self.network_.column_names([])
+        with seeded(int(rng.integers(2**63))):
+            fit = TextFit(data, config, rng, earlier)
+        if earlier:
+            content = earlier.embedder.block(TextContent)
+        else:
+            content = fit_content(data.fitted, tokens.spellings(), rng)
+        fit.start(content, pretrained.rows_for(tokens, sequences.codes) if pretrained else None)
+        return Setup(preprocessor, fit, STEPS, parts=[given], sample=given, parameters=applied)
 
-    def _state(self) -> dict[str, Any]:
-        return {
-            "tokens": asdict(self.tokens_),
-            "architecture": asdict(self.network_.shape),
-            "id_type": self.id_type_,
-        }
+    def _untrained_fit(self, dataset: TextDataset, rng: np.random.Generator) -> "Fit":
+        from seqpress.nn.weights import seeded
+        from seqpress.training.fit import TrainingData
+        from seqpress.training.text_fit import TextFit
 
-    def _rebuild(self, state: dict[str, Any]) -> None:
-        self.tokens_ = Tokens(**state["tokens"])
-        self.id_type_ = state["id_type"]
-        self.network_ = TextModel(_layout(self.tokens_), TextArchitecture(**state["architecture"]))
-
-
-def _layout(tokens: Tokens) -> Layout:
-    return Layout(
-        [len(tokens.vocabulary) + 2], values=0, clock=[], series=False, length=1, text=True
-    )
+        texts = dataset.data.take(np.flatnonzero(dataset.data.lengths))
+        data = TrainingData(self.preprocessor_.layout, texts, split=len(texts), size=len(texts))
+        with seeded(0):
+            fit = TextFit(data, self.network_.config, rng, earlier=None)
+        content = self.embedder_.block(TextContent)
+        fit.start(content, content.parameters["word_vectors"])
+        return fit
