@@ -14,6 +14,7 @@ from sklearn.linear_model import RidgeClassifierCV
 
 from seqpress.analysis.plots import plot_history
 from seqpress.errors import SeqpressError, listing
+from seqpress.estimators.documentation import documented
 from seqpress.scratch import replacing
 
 X = np.arange(-1.5 * np.pi, 1.5 * np.pi, 0.25)
@@ -47,6 +48,12 @@ def _draw_components(
     axes.set(title=title, xlabel=f"component {pair[0] + 1}", ylabel=f"component {pair[1] + 1}")
 
 
+@documented(
+    model="An unfitted `SequenceAutoencoder`.",
+    picture="The file to draw: PNG, SVG, PDF or JPEG.",
+    noise="The standard deviation of the noise on each point.",
+    seed="Of the curves.",
+)
 def curve_experiment(
     model: Any, picture: str | os.PathLike[str], noise: float = 0.5, seed: int = 0
 ) -> float:

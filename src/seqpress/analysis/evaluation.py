@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from seqpress.analysis.inputs import open_study, study_labels
+from seqpress.analysis.inputs import open_dataset, open_labels
 from seqpress.analysis.probes import Task, assign_folds, cross_validate, standardised, task_for
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
-from seqpress.estimators.study import Study
+from seqpress.estimators.base import Autoencoder
+from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import Labels, refuse_as_field
 from seqpress.inputs.matching import keyed_by, match
 from seqpress.inputs.roles import Roles
@@ -19,7 +20,8 @@ from seqpress.io.readers import open_table
 from seqpress.io.table import plain_name, silent
 from seqpress.io.tensors import without_tensors
 from seqpress.preprocessing import flat
-from seqpress.preprocessing.aggregates import Aggregates, flat_aggregates
+from seqpress.preprocessing.aggregates import Aggregates
+from seqpress.preprocessing.dataset import EncodedDataset
 
 SCORED = 20_000  # the most entities
 CHANCE_COPIES = 30  # among fewer entities, a column may equal the label by chance
@@ -48,26 +50,24 @@ class Evaluation:
         return "\n".join([*lines, "", self.verdict])
 
 
-def _own_features(given: Any, study: Study, rows: np.ndarray, label: str) -> np.ndarray:
-    model = study.model
-    keys = study.keys
-    table = open_table(given, replace(model._dialect, header=None), model._log)
+def _own_features(
+    given: Any, model: Autoencoder, dataset: EncodedDataset, rows: np.ndarray, label: str
+) -> np.ndarray:
+    keys = dataset.keys
+    table = open_table(given, replace(model.dialect, header=None), model.log)
     table = table or open_table(pl.DataFrame(np.asarray(without_tensors(given)), orient="row"))
     assert table
     table, shared = keyed_by(table, keys)
     unwanted = {plain_name(name) for name in (*shared, *table.incidental, label)}
     if not (names := [name for name in table.schema if plain_name(name) not in unwanted]):
         raise SeqpressError(f"There is no feature in {table.name}, only keys and the label.")
-    matched = match(table, shared, names, keys, len(study))
+    matched = match(table, shared, names, keys, len(dataset))
     if absent := matched.rows.gather(rows).null_count():
-        model._log(f"{absent:,} of {len(rows):,} entities have no row in {table.name}.")
+        model.log(f"{absent:,} of {len(rows):,} entities have no row in {table.name}.")
     columns = matched.columns.hstack([matched.rows])[rows]
-    found, types, order = flat.infer_rows(
-        replace(table, frame=columns.lazy()), Roles(None, [], None, None, [], [], [])
-    )
-    fitted = flat.Columns.fit(found, types, order, "standard", is_table=True)
-    codes, _ = fitted.encode(found, silent)
-    return flat_aggregates(fitted.categories, codes, fitted.numbers, found.numbers).values
+    found, types, order = flat.infer_rows(replace(table, frame=columns.lazy()), Roles())
+    preprocessor = flat.RowPreprocessor.fit(found, types, order, "standard", is_table=True)
+    return preprocessor.encode(found, silent).aggregates().values
 
 
 def _refuse_copies(aggregates: Aggregates, labels: Labels) -> None:
@@ -117,22 +117,29 @@ def _verdict(task: Task, scores: dict[str, dict[str, np.ndarray]]) -> str:
     return "; ".join(parts) + "."
 
 
-def _scored_rows(study: Study, labels: Labels) -> tuple[np.ndarray, str]:
+def _scored_rows(
+    model: Autoencoder, dataset: EncodedDataset, labels: Labels
+) -> tuple[np.ndarray, str]:
     """Labelled entities whose labels the model never saw, and a remark on the others."""
-    seen = study.saw_label() & labels.known
+    seen = model.has_seen_label(dataset) & labels.known
     usable = labels.known & ~seen
     if not usable.any():
         raise SeqpressError(
             "The model trained on the labels of all these entities, so any score would be "
             "inflated. Evaluate it on other entities."
         )
-    rows = study.sample_rows(SCORED, usable)
-    remark = f"{len(rows):,} of {len(study):,} entities"
+    rows = dataset.sample_rows(SCORED, usable)
+    remark = f"{len(rows):,} of {len(dataset):,} entities"
     return rows, remark + (
         f", without {seen.sum():,} whose labels the model saw" if seen.any() else ""
     )
 
 
+@documented(
+    label="The label's column, in `labels` or in `X`.",
+    features="Your own features, keyed by id, to score alone and joined to the vectors.",
+    folds="The number of cross-validation folds. No id is in two of them.",
+)
 def evaluate(
     model: Any,
     X: Any,
@@ -145,21 +152,18 @@ def evaluate(
     random_state: Any = 0,
     **cutoffs: Any,
 ) -> Evaluation:
-    """Cross-validate a linear and a tree model on the vectors, and on their rivals.
-
-    `labels` and `features` are keyed by id. Without `labels`, the label is a column of `X`.
-    `cutoffs` are the `as_of`, `lookback` and `lengths` of `transform`.
-    """
+    """Cross-validate a linear and a tree model on the vectors, and on their rivals."""
     parameters.check({"folds": folds, "label_kind": label_kind, "random_state": random_state})
     seed = parameters.seed_of(random_state)
-    study = open_study(model, X, cutoffs, labels)
-    if (truth := study_labels(study, X, labels, label, label_kind)) is None:
+    dataset = open_dataset(model, X, cutoffs, labels)
+    truth = open_labels(model, dataset, X, labels, label, label_kind)
+    if truth is None:
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
-    refuse_as_field(truth.name, study.fields)
-    rows, remark = _scored_rows(study, truth)
-    chosen = study.take(rows)
+    refuse_as_field(truth.name, dataset.field_names)
+    rows, remark = _scored_rows(model, dataset, truth)
+    chosen = dataset.take(rows)
     truth = truth.take(rows)
-    assigned = assign_folds(study.named_keys[rows], truth, folds, seed)
+    assigned = assign_folds(dataset.named_keys[rows], truth, folds, seed)
     if any(len(np.unique(truth.values[assigned == fold])) < 2 for fold in range(folds)):
         raise SeqpressError(
             f"{remark} are too few, or too few of them differ in the label, for {folds} folds "
@@ -168,9 +172,11 @@ def evaluate(
 
     aggregates = chosen.aggregates()
     _refuse_copies(aggregates, truth)
-    own = None if features is None else _own_features(features, study, rows, truth.name)
-    sets = {VECTORS: standardised(chosen.vectors()), AGGREGATES: standardised(aggregates.values)}
-    sets |= {BOTH: np.hstack(list(sets.values())), UNTRAINED: standardised(chosen.untrained())}
+    own = None if features is None else _own_features(features, model, dataset, rows, truth.name)
+    untrained = model.untrained_embedder(chosen).embed_all(chosen.batches(), len(chosen))
+    sets = {VECTORS: standardised(model.embed(chosen)), AGGREGATES: standardised(aggregates.values)}
+    sets[BOTH] = np.hstack([sets[VECTORS], sets[AGGREGATES]])
+    sets[UNTRAINED] = standardised(untrained)
     if own is not None:
         sets[YOURS] = standardised(own)
         sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])

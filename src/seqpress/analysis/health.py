@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from seqpress.estimators.study import Study
+from seqpress.estimators.base import Autoencoder
+from seqpress.preprocessing.dataset import EncodedDataset
 
 COLLAPSED = 2.0  # an effective rank below which the vectors say one thing only
 UNUSED = 0.02  # the least share by which shuffling must raise the loss
@@ -31,14 +31,19 @@ def _training(history: list[dict]) -> Check:
     return Check("Training", min(first) < first[0], finding)
 
 
-def checks(whole: Study, sample: Study, vectors: np.ndarray) -> list[Check]:
+def checks(
+    model: Autoencoder, whole: EncodedDataset, sample: EncodedDataset, vectors: np.ndarray
+) -> list[Check]:
     """`vectors` are the sample's."""
     rank = effective_rank(vectors)
     dim = vectors.shape[1]
     order = np.random.default_rng(0).permutation(len(vectors))
     others = vectors[np.roll(order, 1)[order.argsort()]]
-    own, shuffled = (sample.mean_loss(torch.from_numpy(x)) for x in (vectors, others))
-    unseen, column = max(((x.unseen or 0.0, x.name) for x in whole.columns()), default=(0.0, ""))
+    reconstructor = model.reconstructor()
+    own = reconstructor.mean_loss(sample, vectors)
+    shuffled = reconstructor.mean_loss(sample, others)
+    shares = [(state.unseen or 0.0, state.name) for state in whole.column_states()]
+    unseen, column = max(shares, default=(0.0, ""))
     return [
         Check(
             "Effective rank",
@@ -51,7 +56,7 @@ def checks(whole: Study, sample: Study, vectors: np.ndarray) -> list[Check]:
             f"The decoder's loss is {own:.4g} from each entity's own vector, and {shuffled:.4g} "
             "from another's. If these are close, the vectors hold little that it can use.",
         ),
-        _training(whole.model.history_),
+        _training(model.history_),
         Check(
             "Unseen values",
             unseen < UNSEEN,

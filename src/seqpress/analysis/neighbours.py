@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.estimators.documentation import documented
 from seqpress.inputs.matching import comparable
 from seqpress.inputs.vectors import read_vectors
 from seqpress.io.cells import as_text
+from seqpress.io.frames import keyed, to_input_type
 from seqpress.io.table import Table
-from seqpress.preprocessing import results
 
 MEASURED = 20_000  # vectors that set the metric
 EVENED = 16  # the leading directions, which are cut down to the size of the next
@@ -57,7 +58,7 @@ def _in_company(points: np.ndarray, everyone: np.ndarray) -> np.ndarray:
 def nearest(
     points: np.ndarray, row: int, barred: np.ndarray, top: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a `likeness_space` that are nearest to one, and their similarities."""
+    """The rows of a `similarity_space` that are nearest to one, and their similarities."""
     order = np.argsort(-(points @ points[row]), kind="stable")
     rows = np.r_[row, order[~barred[order]][: max(top, CANDIDATES)]]
     parts = np.array_split(rows, len(rows) // CANDIDATES + 1)
@@ -80,17 +81,19 @@ def rows_of(keys: pl.DataFrame, wanted: Any) -> np.ndarray:
     return found
 
 
+@documented(
+    vectors="What `transform` gave, or a file of them.",
+    to="An id, or a position where the vectors have none.",
+    top="How many neighbours to list.",
+)
 def similar(vectors: Any, to: Any, top: int = 10) -> Any:
     """The entities nearest to the one with the id `to`: their keys, and `similarity` up to 1.
 
-    `vectors` are what `transform` gave, or a file of them. Of an id with several rows, the last
-    is taken, and the others are no neighbours.
+    Of an id with several rows, the last is taken, and the others are no neighbours.
     """
     if not isinstance(top, int | np.integer) or top < 1:
         raise SeqpressError(f"top must be a whole number from 1; got {top!r}.")
     keys, values = read_vectors(vectors)
     own = rows_of(keys, to)
     rows, similarity = nearest(similarity_space(values), np.flatnonzero(own)[-1], own, top)
-    return results.to_input_type(
-        results.keyed(keys[rows], pl.DataFrame({"similarity": similarity})), vectors
-    )
+    return to_input_type(keyed(keys[rows], pl.DataFrame({"similarity": similarity})), vectors)

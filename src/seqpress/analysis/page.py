@@ -1,62 +1,52 @@
-"""HTML that needs no network. Every string is escaped unless it is marked as `Html`."""
+"""HTML that needs no network. The template escapes every string that is not `Markup`."""
 
 import html
 from collections.abc import Iterable
 from typing import Any
 
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 from plotly import graph_objects as go
 from plotly.offline import get_plotlyjs
 
 LONGEST = 160  # characters of any one value
-POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
-)
 FONTS = 'system-ui, "PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC", sans-serif'
-STYLE = f"""
-body {{ font: 15px/1.5 {FONTS}; color: #222; max-width: 1040px; margin: 2em auto; padding: 0 1em }}
-h2 {{ margin: 2em 0 .3em; border-bottom: 1px solid #ddd }}
-h3 {{ margin: 1em 0 .2em; font-size: 1em; overflow-wrap: anywhere }}
-table {{ border-collapse: collapse; margin: .5em 0 }}
-th, td {{ padding: .2em .8em .2em 0; text-align: left; vertical-align: top }}
-td {{ border-top: 1px solid #eee; font-variant-numeric: tabular-nums; overflow-wrap: break-word }}
-pre {{ background: #f6f6f6; padding: .8em; overflow-x: auto }}
-.grid {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(420px, 1fr)); gap: 0 2em }}
-.grid > div {{ min-width: 0; overflow-x: auto }}
-.passed {{ color: #17702f }} .failed {{ color: #b3261e; font-weight: bold }}
-"""
 
 
-class Html(str):
-    """Markup that is safe as it stands."""
+def _shortened(value: Any) -> str:
+    if isinstance(value, Markup):
+        return value
+    text = "" if value is None else str(value)
+    return text if len(text) <= LONGEST else text[: LONGEST - 1] + "…"
 
 
 def plain(value: Any) -> str:
-    """Short, and inert both in HTML and in Plotly's own markup."""
-    text = "" if value is None else str(value)
-    return html.escape(text if len(text) <= LONGEST else text[: LONGEST - 1] + "…", quote=False)
+    """Short, and inert in Plotly's own markup."""
+    return html.escape(_shortened(value), quote=False)
 
 
-def tag(name: str, *children: Any, style: str = "") -> Html:
-    inner = "".join(x if isinstance(x, Html) else html.escape(str(x)) for x in children)
-    return Html(
-        f'<{name} class="{style}">{inner}</{name}>' if style else f"<{name}>{inner}</{name}>"
-    )
+_environment = Environment(loader=PackageLoader("seqpress.analysis", ""), autoescape=True)
+_environment.filters["shortened"] = _shortened
+_macros: Any = _environment.get_template("page.html").module
 
 
-def table(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> Html:
-    def line(cell: str, values: Iterable[Any]) -> Html:
-        return tag("tr", *(tag(cell, x if isinstance(x, Html) else Html(plain(x))) for x in values))
-
-    return tag("table", line("th", header), *(line("td", row) for row in rows))
+def table(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> Markup:
+    return _macros.table(header, rows)
 
 
-def grid(cards: Iterable[tuple[Any, Html]]) -> Html:
-    return tag(
-        "div", *(tag("div", tag("h3", Html(plain(x))), body) for x, body in cards), style="grid"
-    )
+def grid(cards: Iterable[tuple[Any, Markup]]) -> Markup:
+    return _macros.grid(cards)
 
 
-def chart(traces: list[Any], height: int, x: str, y: str, **layout: Any) -> Html:
+def preformatted(lines: Iterable[str]) -> Markup:
+    return _macros.preformatted(lines)
+
+
+def status(passed: bool) -> Markup:
+    return _macros.status(passed)
+
+
+def chart(traces: list[Any], height: int, x: str, y: str, **layout: Any) -> Markup:
     figure = go.Figure(traces, layout | {"template": "none", "font": {"family": FONTS}})
     figure.update_layout(height=height, margin={"l": 60, "r": 10, "t": 30, "b": 45})
     figure.update_xaxes(title=plain(x), zeroline=False).update_yaxes(title=plain(y), zeroline=False)
@@ -64,16 +54,11 @@ def chart(traces: list[Any], height: int, x: str, y: str, **layout: Any) -> Html
         "displaylogo": False,
         "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
     }
-    return Html(
+    return Markup(
         figure.to_html(config, full_html=False, include_plotlyjs=False, default_height=height)
     )
 
 
-def document(title: str, body: Iterable[Html]) -> str:
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
-        '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
-        f"{tag('title', title)}<style>{STYLE}</style><script>{get_plotlyjs()}</script></head>"
-        f"{tag('body', tag('h1', title), *body)}</html>\n"
-    )
+def document(title: str, sections: list[tuple[str, str, Markup]]) -> str:
+    """Each section has a heading, a lead sentence and a body."""
+    return str(_macros.document(title, sections, Markup(FONTS), Markup(get_plotlyjs())))

@@ -10,15 +10,17 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.analysis.inputs import open_study
+from seqpress.analysis.inputs import open_dataset
 from seqpress.analysis.maps import MAPPED, groups_of, map_of
 from seqpress.analysis.neighbours import rows_of
-from seqpress.estimators.study import Cells, as_words
+from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import read_labels
 from seqpress.inputs.matching import POSITION
 from seqpress.inputs.roles import check_names
 from seqpress.inputs.vectors import read_vectors
+from seqpress.io.frames import as_words
 from seqpress.io.table import Dialect, silent
+from seqpress.preprocessing.dataset import Cells
 
 HAN_FONTS = "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei"
 WRITTEN = 30  # the most categories or tokens that are spelled out on an axis
@@ -45,6 +47,7 @@ def _verbatim(ax: Axes) -> Axes:
     return ax
 
 
+@documented()
 def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     """The training and validation losses, one stage after another."""
     check_is_fitted(model)
@@ -62,6 +65,7 @@ def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented(labels="Labels, keyed by id or in the vectors' order.")
 def plot_vectors(vectors: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
     """A map of what `transform` gave, coloured by `labels` (keyed by id) or else by cluster."""
     keys, values = read_vectors(vectors)
@@ -105,6 +109,10 @@ def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
     return names[index], given, decoded
 
 
+@documented(
+    entity="Its id or position; by default the first.",
+    field="The field to draw; by default the first number.",
+)
 def plot_reconstruction(
     model: Any,
     X: Any,
@@ -113,15 +121,15 @@ def plot_reconstruction(
     ax: Axes | None = None,
     **cutoffs: Any,
 ) -> Axes:
-    """One entity beside its decoding. `entity` is its id or position; by default the first."""
-    study = open_study(model, X, cutoffs)
+    """One entity beside its decoding."""
+    dataset = open_dataset(model, X, cutoffs)
     row = (
-        np.flatnonzero(rows_of(study.named_keys, entity))[-1:]
+        np.flatnonzero(rows_of(dataset.named_keys, entity))[-1:]
         if entity is not None
         else np.arange(1)
     )
-    cells = study.take(row).reconstructions()
-    (name, given, decoded) = _lines(cells, field)
+    cells = model.reconstructor().cells(dataset.take(row))
+    name, given, decoded = _lines(cells, field)
     ax = _axes(ax)
     styles = ".-", ".--"
     if not (given.dtype.is_numeric() and decoded.dtype.is_numeric()):
@@ -136,7 +144,7 @@ def plot_reconstruction(
     ):
         ax.plot(values.cast(pl.Float64).to_numpy(), style, label=label)
     ax.set(
-        title=study.captions[int(row[0])][:80],
+        title=dataset.captions[int(row[0])][:80],
         xlabel="step" if cells.places.width else "",
         ylabel=name,
     )

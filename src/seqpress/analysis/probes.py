@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import torch
 from sklearn import clone, ensemble, linear_model, metrics
 from threadpoolctl import ThreadpoolController
 
 from seqpress.inputs.labels import Labels
 from seqpress.io.cells import stable_hash
+from seqpress.kernels import threads
 
 PENALTIES = np.logspace(-2, 6, 17)
 BOOSTING = {
@@ -95,9 +95,9 @@ def cross_validate(
     # Each thread takes whole folds. Sharing out one fit is slower, and far slower if scikit-learn
     # was imported before torch: it then has two OpenMP pools, which wait for each other.
     # The outer contexts put back what the threads' own leave behind when they overlap.
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads, alone(), warnings.catch_warnings():
+    with ThreadPoolExecutor(threads.available()) as pool, alone(), warnings.catch_warnings():
         jobs = zip(*product(sets.values(), tests), strict=True)
-        trees = np.reshape(list(threads.map(score_trees, *jobs)), (len(sets), -1))
+        trees = np.reshape(list(pool.map(score_trees, *jobs)), (len(sets), -1))
     return {
         name: {"linear": np.array([score("linear", x, test) for test in tests]), "trees": own}
         for (name, x), own in zip(sets.items(), trees, strict=True)

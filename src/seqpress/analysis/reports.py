@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from markupsafe import Markup, escape
 from plotly import graph_objects as go
 from plotly.colors import qualitative
 
 from seqpress.analysis import health
-from seqpress.analysis.inputs import open_study, study_labels
+from seqpress.analysis.inputs import open_dataset, open_labels
 from seqpress.analysis.maps import MAPPED, Map, groups_of, map_of, traits_of
-from seqpress.analysis.page import Html, chart, document, grid, plain, table, tag
+from seqpress.analysis.page import chart, document, grid, plain, preformatted, status, table
 from seqpress.analysis.tables import highest_scores
 from seqpress.estimators import parameters
-from seqpress.estimators.study import Cells, Study, as_words
+from seqpress.estimators.base import Autoencoder
+from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import Labels
+from seqpress.io.frames import as_words
+from seqpress.preprocessing.dataset import Cells, EncodedDataset
 from seqpress.scratch import replacing
 
 # entities
@@ -32,18 +36,19 @@ CAPTION = 60  # characters on hover
 COLOURS = qualitative.D3
 
 
-def _health(whole: Study, sample: Study, vectors: np.ndarray) -> Html:
+def _health(
+    model: Autoencoder, whole: EncodedDataset, sample: EncodedDataset, vectors: np.ndarray
+) -> Markup:
     rows = np.arange(len(sample))[:: -(-len(sample) // CHECKED)]
-    marks = tag("span", "look", style="failed"), tag("span", "fine", style="passed")
-    found = health.checks(whole, sample.take(rows), vectors[rows])
+    found = health.checks(model, whole, sample.take(rows), vectors[rows])
     return table(
         ["Check", "", "Finding"],
-        [(x.name, marks[bool(x.passed)], tag("span", x.finding)) for x in found],
+        [(x.name, status(x.passed), escape(x.finding)) for x in found],
     )
 
 
-def _losses(history: list[dict[str, Any]]) -> Html:
-    def card(records: pl.DataFrame) -> Html:
+def _losses(history: list[dict[str, Any]]) -> Markup:
+    def card(records: pl.DataFrame) -> Markup:
         records = records.gather_every(-(-len(records) // DRAWN_STEPS))
         traces = [
             go.Scatter(
@@ -60,7 +65,7 @@ def _losses(history: list[dict[str, Any]]) -> Html:
     return grid((stage, card(records)) for (stage,), records in stages)
 
 
-def _map(found: Map, captions: pl.Series, labels: Labels | None, rows: np.ndarray) -> Html:
+def _map(found: Map, captions: pl.Series, labels: Labels | None, rows: np.ndarray) -> Markup:
     hover = np.array([plain(x[:CAPTION]) for x in captions], object)
 
     def dots(members: Any, name: str, **marker: Any) -> Any:
@@ -124,10 +129,12 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray) -> Html:
-    features = sample.traits()
+def _clusters(
+    found: Map, sample: EncodedDataset, labels: Labels | None, rows: np.ndarray
+) -> Markup:
+    features = sample.readable_features()
 
-    def card(name: str, members: np.ndarray) -> tuple[str, Html]:
+    def card(name: str, members: np.ndarray) -> tuple[str, Markup]:
         title = f"{name.capitalize()}: {members.mean():.0%}"
         values = labels.values[rows][members & labels.known[rows]] if labels else np.zeros(0)
         if labels and labels.classes and len(values):
@@ -141,14 +148,14 @@ def _clusters(found: Map, sample: Study, labels: Labels | None, rows: np.ndarray
             (x.name, *(f"{v:.1%}" if x.name.startswith("share") else _number(v) for v in x[1:]))
             for x in ([] if members.all() else traits_of(members, features))
         ]
-        return title, table(["Mean of", "Here", "Elsewhere"], lines) if lines else tag(
-            "p", "Nothing stands out."
-        )
+        if not lines:
+            return title, Markup("<p>Nothing stands out.</p>")
+        return title, table(["Mean of", "Here", "Elsewhere"], lines)
 
     return grid(card(*group) for group in groups_of(found.clusters, None, rows).items())
 
 
-def _beside_its_decoding(cells: Cells) -> Html:
+def _beside_its_decoding(cells: Cells) -> Markup:
     """A chart of the most varied number over the steps, then the first values of each field."""
     pairs = list(zip(cells.values, cells.expected, strict=True))
     parts = []
@@ -174,12 +181,12 @@ def _beside_its_decoding(cells: Cells) -> Html:
             for pair in listed
         ]
         parts.append(table([x.name for x, _ in listed], zip(*arrows, strict=True)))
-    return tag("div", *parts)
+    return Markup().join(parts)
 
 
-def _highest_scores(study: Study) -> Html:
-    found = highest_scores(study, STRANGEST, causes=3)
-    width = study.named_keys.width + 1
+def _highest_scores(model: Autoencoder, dataset: EncodedDataset) -> Markup:
+    found = highest_scores(model, dataset, STRANGEST, causes=3)
+    width = dataset.named_keys.width + 1
     words = pl.DataFrame(as_words(x) for x in found[:, :-1])
     shares = [None if x is None else f"{x:.0%}" for x in found[:, -1]]
     lines = []
@@ -191,25 +198,28 @@ def _highest_scores(study: Study) -> Html:
     return table(found.columns, lines)
 
 
-def _columns(study: Study) -> Html:
-    states = sorted(study.columns(), key=lambda x: -x.missing - (x.unseen or 0))[:LISTED_COLUMNS]
+def _columns(model: Autoencoder, dataset: EncodedDataset) -> Markup:
+    states = sorted(dataset.column_states(), key=lambda x: -x.missing - (x.unseen or 0))[
+        :LISTED_COLUMNS
+    ]
     lines = [
         (x.name, f"{x.missing:.1%}", None if x.unseen is None else f"{x.unseen:.1%}")
         for x in states
     ]
-    described = (
-        Html(plain(line) + "\n") for line in study.model.describe().splitlines()[:LISTED_COLUMNS]
-    )
-    return tag("div", tag("pre", *described), table(["Field", "Missing", "Unseen"], lines))
+    described = model.describe().splitlines()[:LISTED_COLUMNS]
+    return preformatted(described) + table(["Field", "Missing", "Unseen"], lines)
 
 
-def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, Html]]:
-    rows = study.sample_rows(MAPPED)
-    sample = study.take(rows)
-    hover = study.captions.gather(rows)
-    found = map_of(vectors := sample.vectors())
-    yield "Health", "", _health(study, sample, vectors)
-    shown = f"{len(rows):,} of {len(study):,} entities" + (
+def _sections(
+    model: Autoencoder, dataset: EncodedDataset, labels: Labels | None
+) -> Iterator[tuple[str, str, Markup]]:
+    rows = dataset.sample_rows(MAPPED)
+    sample = dataset.take(rows)
+    hover = dataset.captions.gather(rows)
+    vectors = model.embed(sample)
+    found = map_of(vectors)
+    yield "Health", "", _health(model, dataset, sample, vectors)
+    shown = f"{len(rows):,} of {len(dataset):,} entities" + (
         f", with the label {labels}" if labels else ""
     )
     yield (
@@ -219,10 +229,11 @@ def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, H
     )
     yield "Clusters", "What sets each apart.", _clusters(found, sample, labels, rows)
     examples = np.unique(np.linspace(0, len(rows) - 1, EXAMPLES).astype(int))
+    reconstructor = model.reconstructor()
     cards = (
         (
-            f"{study.named_keys.columns[0]} {hover[int(i)]}",
-            _beside_its_decoding(sample.take(np.array([i])).reconstructions()),
+            f"{dataset.named_keys.columns[0]} {hover[int(i)]}",
+            _beside_its_decoding(reconstructor.cells(sample.take(np.array([i])))),
         )
         for i in examples
     )
@@ -234,12 +245,13 @@ def _sections(study: Study, labels: Labels | None) -> Iterator[tuple[str, str, H
     yield (
         "The strangest",
         "Each with the values that add most to its score.",
-        _highest_scores(study),
+        _highest_scores(model, dataset),
     )
-    yield "Columns", "As the model understands them.", _columns(study)
-    yield "Training", "", _losses(study.model.history_)
+    yield "Columns", "As the model understands them.", _columns(model, dataset)
+    yield "Training", "", _losses(model.history_)
 
 
+@documented(path="The HTML file to write.", label="The label's column, in `labels` or in `X`.")
 def report(
     model: Any,
     X: Any,
@@ -252,8 +264,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page. Labels, as `evaluate` takes them, colour its map."""
     parameters.check({"label_kind": label_kind})
-    study = open_study(model, X, cutoffs, labels)
-    sections = _sections(study, study_labels(study, X, labels, label, label_kind))
-    body = [tag("section", tag("h2", name), tag("p", lead), part) for name, lead, part in sections]
+    dataset = open_dataset(model, X, cutoffs, labels)
+    truth = open_labels(model, dataset, X, labels, label, label_kind)
+    page = document("seqpress report", list(_sections(model, dataset, truth)))
     with replacing(path) as file:
-        file.write(document("seqpress report", body).encode())
+        file.write(page.encode())
