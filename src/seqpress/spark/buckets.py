@@ -1,6 +1,6 @@
 """Run work on the executors, a bucket of whole entities at a time.
 
-Nothing here imports Polars or torch early, so that a worker can first limit their threads.
+Nothing here imports Polars or Numba early, so that a worker can first limit their threads.
 """
 
 import hashlib
@@ -22,18 +22,17 @@ BUCKET = "_seqpress_bucket"
 
 
 def _keep_to_the_task() -> None:
-    cores = TaskContext.get().cpus()
-    os.environ["POLARS_MAX_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = str(cores)
-    import torch
-
-    torch.set_num_threads(cores)
+    cores = str(TaskContext.get().cpus())
+    for library in ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ[library] = cores
 
 
 def load_bytes(content: bytes, **options: Any) -> Any:
     from seqpress.scratch import WorkingFolder
 
     with WorkingFolder() as folder:
-        (file := folder / "model").write_bytes(content)
+        file = folder / "model"
+        file.write_bytes(content)
         return seqpress.load(file, **options)
 
 
@@ -65,7 +64,7 @@ def as_frame(rows: Any) -> Any:
 
 
 class Buckets:
-    """A table in buckets of whole entities, each of which becomes a request."""
+    """A table in buckets of whole entities, each of which fits in a task's memory."""
 
     def __init__(
         self, dataset: DataFrame, id: str, time: str, as_of: str | None, zone: str | None = None
@@ -103,13 +102,14 @@ class Buckets:
         extent = pl.concat(map(as_frame, self._extremes)).to_series().drop_nulls()
         return typed_times(extent, pl.Series([1, 2]), Table())
 
-    def request(self, rows: Any) -> Any:
-        from seqpress.inputs.roles import Request
+    def table(self, rows: Any) -> Any:
+        """Some of the entities, with the whole table's first and last time."""
+        from seqpress.io.table import Table
 
-        return Request(as_frame(rows), self.as_of, extent=self._extent())
+        return Table(as_frame(rows).lazy(), is_lazy=False, extent=self._extent())
 
     def map(self, dataset: DataFrame, work: Any, schema: types.StructType) -> DataFrame:
-        """`work` gives a frame of `schema` for a request."""
+        """`work` gives a frame of `schema` for each bucket's `table`."""
         # Spark's grouped functions fail on a name with a dot, so columns travel under numbers.
         names = dataset.columns
         numbered = types.StructType(
@@ -119,7 +119,7 @@ class Buckets:
 
         def apply(rows: Any) -> Any:
             _keep_to_the_task()
-            result = work(self.request(rows.drop_columns(BUCKET).rename_columns(names)))
+            result = work(self.table(rows.drop_columns(BUCKET).rename_columns(names)))
             return result.to_arrow().rename_columns(wanted.names).cast(wanted)
 
         bucket = functions.pmod(functions.xxhash64(column(self.id)), self.count)

@@ -71,8 +71,8 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
 
     def _fit(self, dataset: DataFrame) -> "SequenceEmbedderModel":
         from seqpress.inputs import sampling
-        from seqpress.inputs.partitions import KNOWN, LENGTH, count_events
         from seqpress.inputs.reader import SequenceReader
+        from seqpress.inputs.roles import Request
         from seqpress.io.cells import stable_hash
         from seqpress.io.table import Dialect, silent
 
@@ -82,17 +82,17 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
         if not (id and time):
             raise SeqpressError("Spark keeps no row order, so both idCol and timeCol are needed.")
         model = seqpress.SequenceAutoencoder(id, time, label=label, **settings)
-        model._check()
-        roles = model._roles()
+        model.check_parameters()
+        roles = model.roles
         lookback = model.lookback
         reader = SequenceReader(roles, Dialect(), silent, carries_label=bool(model.label_weight))
         dataset = aligned(dataset, roles.named)
         roles.check(dataset.columns)
         buckets = Buckets(dataset, id, roles.time[0], as_of)
 
-        def count(request: Any) -> Any:
-            found = count_events(request._replace(lookback=lookback), reader)
-            found = found.select(id, _events=LENGTH, _known=KNOWN)
+        def count(table: Any) -> Any:
+            found = sampling.count_events(Request(table, buckets.as_of, lookback), reader)
+            found = found.select(id, _events=sampling.LENGTH, _known=sampling.KNOWN)
             return found.with_columns(_hash=stable_hash(found[id]))
 
         schema = types.StructType([types.StructField(id, dataset.schema[id].dataType)])
@@ -118,7 +118,7 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
             *(column(x) if x in used else empty.alias(x) for x in dataset.columns)
         )
         rows = join_on_id(rows, functions.broadcast(ids), id, "semi")
-        model._fit(buckets.request(rows.toArrow()), None, None)
+        model.fit(buckets.table(rows.toArrow()), as_of=buckets.as_of)
         return self._copyValues(SequenceEmbedderModel.of(model))
 
 
@@ -149,8 +149,10 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         from seqpress.scratch import WorkingFolder
 
         with WorkingFolder() as folder:
-            model.save(file := folder / "model")
-            (stage := cls()).content = file.read_bytes()
+            file = folder / "model"
+            model.save(file)
+            stage = cls()
+            stage.content = file.read_bytes()
         return stage.setParams(**params)
 
     def local(self) -> Any:
@@ -170,18 +172,19 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
             raise SeqpressError(f'outputType must be "vector" or "array"; got {form!r}.')
         model = load_bytes(self.content, device="cpu")
         shipped = Shipped(dataset, self.content)
-        roles = model.schema_.roles
+        roles = model.preprocessor_.roles
         dim = model.dim
-        used = [*roles.keys, *model.schema_.fields.order]
+        used = [*roles.keys, *model.preprocessor_.fields.order]
         dataset = aligned(dataset, [*used, *filter(None, [roles.label])])
-        zone = model.schema_.clock.reading.zone
+        zone = model.preprocessor_.fitted_time.reading.zone
         buckets = Buckets(dataset, roles.id, roles.time[0], as_of, zone)
         # On the driver, so that a missing column or an unusable as_of is told at once.
         events = dataset.select(*(column(name) for name in dataset.columns if name in used))
-        marked = model._embed(buckets.request(events.limit(0).toArrow())).columns[1:-dim]
+        empty = buckets.table(events.limit(0).toArrow())
+        marked = next(model.transform_parts(empty, as_of=buckets.as_of)).columns[1:-dim]
 
-        def embed(request: Any) -> Any:
-            part = opened(shipped)._embed(request)
+        def embed(table: Any) -> Any:
+            (part,) = opened(shipped).transform_parts(table, as_of=buckets.as_of)
             return part[:, :-dim].with_columns(**{output: part[:, -dim:].to_numpy(order="c")})
 
         kinds = {
