@@ -16,7 +16,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
 from seqpress import SequenceAutoencoder
-from seqpress.analysis.neighbours import likeness_space, nearest
+from seqpress.analysis.neighbours import similarity_space, nearest
 
 NORMAL = {"ECG5000": "1", "adfa_syscalls": "0"}
 
@@ -41,7 +41,7 @@ def anomalies(data, normal):
 
 def shared_roles(data):
     vectors = SequenceAutoencoder("id", "time", verbose=False).fit_transform(data.inputs)
-    points = likeness_space(vectors.drop("id").to_numpy())
+    points = similarity_space(vectors.drop("id").to_numpy())
     rows = np.arange(len(vectors))
     found = [nearest(points, row, rows == row, 5)[0] for row in rows]
     return np.mean(data.labels[found] == data.labels[:, None])

@@ -1,5 +1,7 @@
 """The ways to turn a data set into vectors that the quality benchmark compares."""
 
+from seqpress.embedding.block import Batch
+from seqpress.embedding.lstm_blocks import LstmStates
 from unittest import mock
 
 import numpy as np
@@ -36,9 +38,8 @@ def reduced(x, data, seed):
 
 def pooled_states(model, data, seed):
     """The LSTM's pooled states with nothing beside them."""
-    network = model.network_
-    batches = model._study(data.inputs).batches()
-    states = [network.features(batch)[0].blocks[0].values for batch in batches]
+    block = model.embedder_.block(LstmStates)
+    states = [block.compute(Batch(events)) for events in model.encode(data.inputs).batches()]
     return reduced(np.concatenate(states), data, seed)
 
 

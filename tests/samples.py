@@ -8,7 +8,7 @@ import polars as pl
 from seqpress import SequenceAutoencoder
 
 START = dt.datetime(2024, 1, 1)
-QUICK = {"dim": 32, "hidden_size": 16, "filters": 32, "max_steps": 10, "device": "cpu"}
+QUICK = {"dim": 32, "hidden_size": 16, "max_steps": 10, "device": "cpu"}
 
 
 def quick(*columns, **settings):

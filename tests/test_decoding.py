@@ -1,11 +1,14 @@
 """The decoder's shortcuts against the plain computation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from seqpress.nn.architecture import Architecture
-from seqpress.nn.decoder import Decoder
+from seqpress import SequenceAutoencoder
+from seqpress.nn.config import event_config
+from seqpress.nn.decoder import DECODERS
 from seqpress.nn.heads import CategoryHead
 from seqpress.ragged import Layout
 
@@ -44,15 +47,17 @@ def test_the_first_of_equally_likely_codes_is_chosen():
 @torch.no_grad()
 def test_step_by_step_gives_what_one_pass_over_its_own_output_does(lengths, layers):
     torch.manual_seed(0)
-    shape = Architecture(8, 20, layers, False, 0.0, 0.0, 0.0, True, 0, False)
-    decoder = Decoder(Layout([5, 300], 1, [], False, 9), shape)
+    layout = Layout(categories=[5, 300], values=1, clock=[], length=9)
+    model = SequenceAutoencoder(dim=8, hidden_size=20, layers=layers, decoder_dropout=0.0)
+    config = replace(event_config(layout, "events", model.get_params()), confidence=0.0)
+    decoder = DECODERS[config.decoder](layout, config)
     lengths = np.array(lengths)
     for parameter in decoder.heads.parameters():
         parameter.normal_()
-    context = torch.randn(len(lengths), decoder.context)
+    context = torch.randn(len(lengths), config.context_size)
     made = decoder.generate(context, lengths)
     codes, _, numbers = decoder.heads.predict(
-        decoder.states(context, decoder.whole(made), False, True)
+        decoder.states(context, decoder.full_target(made), False, True)
     )
     np.testing.assert_array_equal(made.lengths, lengths)
     np.testing.assert_array_equal(made.codes, codes)

@@ -118,10 +118,9 @@ def test_denoising_undoes_its_own_noise(kind):
     spoiled = DIGITS + rng.normal(0, 3, DIGITS.shape)
     if kind == "mask":
         spoiled = np.where(rng.random(DIGITS.shape) < 0.5, np.nan, DIGITS)
-    settings = {"dim": 64, "hidden": (128,), "max_steps": 400, "noise_kind": kind}
-    clean, denoising = (
-        small(noise=x, **settings).fit(DIGITS).reconstruct(spoiled) for x in (0, 0.5)
-    )
+    settings = {"dim": 64, "hidden": (128,), "max_steps": 400}
+    clean = small(**settings).fit(DIGITS).reconstruct(spoiled)
+    denoising = small(noise=0.5, noise_kind=kind, **settings).fit(DIGITS).reconstruct(spoiled)
     assert np.mean((denoising - DIGITS) ** 2) < 0.8 * np.mean((clean - DIGITS) ** 2)
 
 
@@ -194,7 +193,7 @@ def test_the_exported_encoder_is_plain_torch(fitted, customers):
 def test_fine_tuning_starts_from_the_encoder_and_leaves_it_alone(fitted):
     before = fitted.transform(DIGITS)
     frozen = clone(PretrainedClassifier(fitted, max_steps=0)).fit(DIGITS[:100], LABELS[:100])
-    assert torch.equal(frozen.network_[0].weight.float(), fitted.network_.weights[0])
+    assert torch.equal(frozen.network_[0].weight.float(), fitted.network_.build("cpu").weights[0])
     names = np.array(list("abcdefghij"))[LABELS]
     classifier = PretrainedClassifier(fitted, max_steps=300).fit(DIGITS[:300], names[:300])
     assert classifier.score(DIGITS[300:], names[300:]) > 0.8

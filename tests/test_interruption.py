@@ -40,7 +40,9 @@ def test_every_checkpoint_is_a_model_and_resumes_to_the_same_result(
     with monkeypatch.context() as patch:
         patch.setattr(model_file, "write", keep_a_copy)
         expected = make(checkpoint=path).fit(data)
-    np.testing.assert_array_equal(make().fit_transform(data), expected.transform(data))
+    np.testing.assert_array_equal(
+        make(checkpoint_seconds=60).fit_transform(data), expected.transform(data)
+    )
     assert len(copies) >= 6
     for copy in copies:
         assert np.isfinite(load(copy, verbose=False).transform(data)).all()

@@ -31,7 +31,9 @@ def test_labels_bring_out_what_a_narrow_vector_would_drop(kind):
     y = np.where(np.arange(500) < 300, truth if kind == "number" else truth > 1, np.nan)
 
     def held_out_fit(weight):
-        x = quick(dim=4, label_weight=weight, label_kind=kind).fit_transform(tokens, y)
+        x = quick(dim=4, label_weight=weight, label_kind=kind if weight else "auto").fit_transform(
+            tokens, y
+        )
         return RidgeCV().fit(x[:300], truth[:300]).score(x[300:], truth[300:])
 
     assert held_out_fit(3.0) > max(held_out_fit(0.0), held_out_fit(0.01)) + 0.3
@@ -47,7 +49,7 @@ def test_every_form_of_labels_gives_one_model(customers, tmp_path):
         assert_same(supervised().fit_transform(events, y), expected)
     model = supervised(label="stays")
     assert_same(model.fit_transform(events.join(known, "user", "left")), expected)
-    assert "stays" not in model.schema_.fields.order
+    assert "stays" not in model.preprocessor_.fields.order
     assert_same(model.transform(events), expected)
 
 

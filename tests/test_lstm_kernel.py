@@ -5,18 +5,21 @@ import pytest
 import torch
 from numba import config
 
+from seqpress.embedding.event_inputs import Inputs, Lookup
+from seqpress.embedding.lstm import Pass
+from seqpress.kernels.lstm import LAST, MEAN
 from seqpress.kernels.runtime import aligned
 from seqpress.kernels.sharing import assign_workers
 from seqpress.nn import lstm_kernel, lstm_torch
-from seqpress.nn.layers import Inputs, Lookup
-from seqpress.nn.lstm import LAST, MEAN, RaggedLSTM
+from seqpress.nn.lstm import RaggedLSTM
 from seqpress.ragged import offsets_of
 
 MANY = np.random.default_rng(0).integers(0, 30, 131).tolist()
 
 
-def reference(cell, inputs, offsets, initial, segments, reverse, states):
-    x = torch.cat([*(lookup.gather() for lookup in inputs.lookups), inputs.dense], 1)
+def reference(cell, inputs, task, initial):
+    offsets, segments, reverse, states = task
+    x = torch.cat([*(table[rows] for table, rows in inputs.lookups), inputs.dense], 1)
     zero = torch.zeros(cell.hidden_size)
     outputs = []
     pooled = []
@@ -61,7 +64,7 @@ def test_outputs_and_gradients_match_nn_lstm(
     initial = torch.randn(len(lengths), 2, hidden, requires_grad=True) if started else None
     leaves = [*cell.parameters(), *(lookup.table for lookup in lookups), inputs.dense, initial]
     leaves = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
-    arguments = cell, inputs, offsets, initial, segments, reverse, states
+    arguments = cell, inputs, Pass(offsets, segments, reverse, states), initial
 
     def results(run):
         outputs = run(*arguments)
@@ -85,7 +88,9 @@ def test_many_workers_give_the_same(lengths, monkeypatch):
 @pytest.mark.parametrize("backend", [lstm_kernel, lstm_torch], ids=["kernel", "torch"])
 def test_sequences_without_events_pool_to_zero(backend):
     inputs = Inputs([], torch.zeros(0, 3))
-    _, pooled = backend.run(torch.nn.LSTM(3, 5), inputs, np.zeros(3, int), None, 2, False, True)
+    _, pooled = backend.run(
+        torch.nn.LSTM(3, 5), inputs, Pass(np.zeros(3, int), 2, False, True), None
+    )
     assert torch.equal(pooled, torch.zeros(2, 6, 5))
 
 
@@ -166,6 +171,6 @@ def test_torch_keeps_the_users_cudnn_settings(monkeypatch, precision):
     inputs = Inputs([], torch.zeros(4, 3))
     for training in (True, False):
         with torch.set_grad_enabled(training):
-            lstm_torch.run(cell, inputs, np.array([0, 4]), None, 0, False, False)
+            lstm_torch.run(cell, inputs, Pass(np.array([0, 4]), 0, False, False), None)
     assert seen == [(True, precision), (True, "ieee")]
     assert cudnn.rnn.fp32_precision == precision

@@ -72,7 +72,7 @@ def test_chunks_and_threads_do_not_matter(model, events, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(model.transform, [events] * 8):
             assert_same(result, expected)
-    monkeypatch.setattr("seqpress.nn.sequence.CHUNK_EVENTS", 50)
+    monkeypatch.setattr("seqpress.ragged.BATCH_EVENTS", 50)
     try:
         for count in (1, 3):
             torch.set_num_threads(count)

@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from seqpress import SequenceAutoencoder
 from seqpress.analysis.curves import make_curves
+from seqpress.training.screening import screen
 
 
 def probe(vectors, labels):
@@ -93,7 +94,9 @@ def test_a_column_of_dice_is_screened_out():
     columns = {f"dice_{i}": rng.integers(100, size=len(user)).astype(str) for i in range(3)}
     habit = (kinds[user] * 5 + rng.integers(12, size=len(user))).astype(str)
     model = quick("user").fit(events := pl.DataFrame({"user": user, "habit": habit, **columns}))
-    assert model.network_.profile.informative_fields == [0]
+    (batch,) = model.encode(events).batches()
+    informative, _ = screen(batch, model.preprocessor_.layout, rng)
+    assert informative == [0]
     assert probe(model.transform(events).drop("user"), kinds) > 0.9
 
 

@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
-import torch
+from scipy.sparse import csr_array
+from scipy.special import ndtr
 
-from seqpress.embedding.features import Sparse
-from seqpress.embedding.filters import STRONGEST, WIDTH, FilterBank
-from seqpress.embedding.projection import Projection
+from seqpress.embedding.dense_block import ACTIVATIONS
+from seqpress.embedding.filters import respond
+from seqpress.embedding.linear import LinearMap
+from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.io.cells import stable_hash
 from seqpress.kernels import threads
 from seqpress.kernels.filters import GROUP, HELD, SHARPNESS, SLOTS
@@ -25,27 +27,24 @@ from seqpress.kernels.ties import order_ties
 from seqpress.kernels.transpose import transpose_matrix
 from seqpress.preprocessing.scaling import Scaler
 from seqpress.ragged import Layout, Ragged, offsets_of
+from seqpress.training.filter_bank import STRONGEST, fit_bank
 
 OFFSETS = offsets_of(np.array([0, 1, 2, 7, 0, 101, 60]))
 SPANS = [slice(*pair) for pair in pairwise(OFFSETS)]
 VALUES = np.random.default_rng(0).normal(size=(OFFSETS[-1], 3)).astype(np.float32)
 GAPPY = np.where(np.random.default_rng(1).random(VALUES.shape) < 0.3, np.nan, VALUES)
 CODES = np.random.default_rng(2).integers(5, size=OFFSETS[-1], dtype=np.int32)
+MIXING = np.random.default_rng(3).normal(size=(48, 48)).astype(np.float32)
 
 
 def test_filters():
     batch = Ragged(CODES[:, None][:, :0], VALUES, OFFSETS)
-    bank = FilterBank(Layout([], 3, [], True, 60), 40)
-    bank.fit(batch, np.random.default_rng(0))
-    strided, offsets, pooled = bank.respond(batch, bank.stride, pool=True)
-    weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
-    for training in (True, False):
-        with torch.set_grad_enabled(training):
-            narrowed = bank(batch, weight).strided
-        expected = strided.clamp(-STRONGEST, STRONGEST) @ weight.T
-        torch.testing.assert_close(narrowed, expected, atol=1e-4, rtol=0)
+    bank = fit_bank(batch, Layout([], 3, [], 60), 48, np.random.default_rng(0))
+    strided, offsets, pooled = respond(bank | {"limit": np.inf}, batch, pool=True)
+    expected = strided.clip(-STRONGEST, STRONGEST) @ MIXING.T
+    np.testing.assert_allclose(respond(bank, batch, MIXING).strided, expected, atol=1e-4)
     assert strided.max() > STRONGEST
-    mix, taps, thresholds, dilations = (x.numpy() for x in bank.buffers())
+    mix, taps, thresholds, dilations = (bank[x] for x in ("mix", "taps", "thresholds", "dilations"))
     np.testing.assert_allclose(taps.sum(0), 0, atol=1e-4)
     for i, span in enumerate(SPANS):
         if not (length := len(VALUES[span])):
@@ -57,27 +56,24 @@ def test_filters():
             tap * np.take_along_axis(signal, 200 + steps + (k - 4) * dilations.repeat(GROUP), 0)
             for k, tap in enumerate(taps)
         )
-        peaks = np.maximum.reduceat(response, np.arange(0, length, bank.stride))
+        peaks = np.maximum.reduceat(response, np.arange(0, length, bank["stride"]))
         np.testing.assert_allclose(strided[offsets[i] : offsets[i + 1]], peaks, atol=1e-4)
         above = ((response[:, None] - thresholds) * SHARPNESS).clip(-0.5, 0.5).repeat(2, 0)
         expected = np.vstack(
             [above[:length].mean(0), above[length:].mean(0), response.max(0), response.min(0)]
         )
-        np.testing.assert_allclose(pooled[i].view(SLOTS, -1), expected, atol=1e-4)
+        np.testing.assert_allclose(pooled[i].reshape(SLOTS, -1), expected, atol=1e-4)
 
 
-@torch.no_grad()
 def test_a_long_series_is_narrowed_in_parts_to_the_same_values():
     values = np.random.default_rng(0).normal(size=(1010, 2)).astype(np.float32)
     batch = Ragged(np.zeros((1010, 0), np.int32), values, np.array([0, 10, 1010]))
-    bank = FilterBank(Layout([], 2, [], True, 10), 48)
-    bank.fit(batch, np.random.default_rng(0))
-    weight = torch.randn(WIDTH, bank.count, generator=torch.Generator().manual_seed(0))
-    (strided, _, pooled) = bank.respond(batch, 1, STRONGEST, True)
-    ours = bank(batch, weight, True)
-    assert strided.numel() > HELD
-    torch.testing.assert_close(ours.strided, strided @ weight.T, atol=1e-4, rtol=0)
-    assert torch.equal(ours.pooled, pooled)
+    bank = fit_bank(batch, Layout([], 2, [], 10), 48, np.random.default_rng(0))
+    strided, _, pooled = respond(bank, batch, pool=True)
+    ours = respond(bank, batch, MIXING, pool=True)
+    assert strided.size > HELD
+    np.testing.assert_allclose(ours.strided, strided @ MIXING.T, atol=1e-4)
+    np.testing.assert_array_equal(ours.pooled, pooled)
 
 
 def test_statistics_per_group():
@@ -92,7 +88,8 @@ def test_statistics_per_group():
 def test_shares_of_codes_and_transitions():
     def shares(order, size):
         columns = share_columns(CODES, 5, order, size)
-        return Sparse(*root_shares(columns, order - 1, size, OFFSETS), size).to_dense().numpy() ** 2
+        present, roots, starts = root_shares(columns, order - 1, size, OFFSETS)
+        return csr_array((roots, present, starts), shape=(len(SPANS), size)).toarray() ** 2
 
     single = shares(1, 5)
     pairs = shares(2, 25)
@@ -193,13 +190,21 @@ def test_ties_are_ordered_as_a_sort_orders_them():
     ("rows", "columns", "outputs"), [(0, 3, 2), (1, 1, 1), (5, 200, 64), (600, 113, 70)]
 )
 def test_a_projection_centres_clips_and_multiplies(rows, columns, outputs):
-    generator = torch.Generator().manual_seed(0)
-    wide, mean, limit, weights = (
-        torch.randn(x, generator=generator)
-        for x in ((rows, columns + 9), (columns,), (columns,), (columns, outputs))
-    )
-    x = wide.masked_fill(wide > 1.5, torch.nan)[:, 4 : 4 + columns]
-    expected = (x - mean).nan_to_num(0).clamp(-limit.abs(), limit.abs()) @ weights
-    projection = Projection(mean, limit.abs(), weights)
-    projected = projection.add(x, projection.start(rows, 2.0))[:, :outputs]
-    np.testing.assert_allclose(projected, expected + 2, atol=1e-4, rtol=0)
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(rows, columns + 9)).astype(np.float32)
+    mean, limit = rng.normal(size=(2, columns)).astype(np.float32)
+    limit = abs(limit)
+    weights = rng.normal(size=(columns, outputs)).astype(np.float32)
+    x = np.where(wide > 1.5, np.nan, wide)[:, 4 : 4 + columns]
+    expected = np.nan_to_num(x - mean).clip(-limit, limit) @ weights
+    np.testing.assert_allclose(LinearMap(weights, mean, limit)(x, 2.0), expected + 2, atol=1e-4)
+
+    few = np.where(x > 0.5, x, 0)
+    expected += (few - mean).clip(-limit, limit) @ weights
+    projection = Projection([BlockProjection(mean, limit, weights)] * 2)
+    np.testing.assert_allclose(projection([x, csr_array(few)]), expected, atol=1e-4)
+
+
+def test_gelu():
+    x = np.linspace(-8, 8, 1000, dtype=np.float32).reshape(10, 100)
+    np.testing.assert_allclose(ACTIVATIONS["gelu"](x.copy()), x * ndtr(x), atol=1e-5)

@@ -159,15 +159,14 @@ def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value
     path = tmp_path_factory.getbasetemp() / "forged"
     model.save(path)
     content = model_file.read(path)
-    *parents, last = data.draw(
-        st.sampled_from(
-            leaves(content["state"], ("state",)) + leaves(content["weights"], ("weights",))[::5]
-        )
-    )
+    parts = {name: content[name] for name in ("preprocessor", "embedder", "network")}
+    *parents, last = data.draw(st.sampled_from(leaves(parts)))
     functools.reduce(operator.getitem, parents, content)[last] = value
     model_file.write(path, content)
     try:
-        assert len(load(path).get_feature_names_out()) == 32
+        loaded = load(path)
+        assert len(loaded.get_feature_names_out()) == 32
+        loaded.reconstructor()
     except SeqpressError as error:
         assert "cannot use" in str(error)  # noqa: PT017
 

@@ -41,21 +41,21 @@ def test_unseen_sentences_come_back_and_stop_at_the_end_symbol(trained):
     assert trained.reconstruct(["we want my card today"], max_length=2) == ["we want"]
 
 
-@torch.no_grad()
 def test_shuffling_the_codes_raises_the_loss(trained):
-    network = trained.network_
-    batch = trained.tokens_.encode(pl.Series(SENTENCES[400:]))
-    vectors = network.encode(batch)
-    own, others = (network.mean_loss(batch, x) for x in (vectors, vectors.roll(1, 0)))
+    dataset = trained.encode(SENTENCES[400:])
+    vectors = trained.embed(dataset)
+    own = trained.reconstructor().mean_loss(dataset, vectors)
+    others = trained.reconstructor().mean_loss(dataset, np.roll(vectors, 1, axis=0))
     assert others > own + 1
 
 
 @torch.no_grad()
 def test_the_decoder_reads_left_to_right_only(trained):
-    network = trained.network_
-    batch = trained.tokens_.encode(pl.Series(["we want my card today", "we want my keys again"]))
-    context = network.context(network.encode(batch))[[0, 0]]
-    states = network.decoder.states(context, network.decoder.whole(batch), False, False)
+    network = trained.network_.build("cpu")
+    dataset = trained.encode(["we want my card today", "we want my keys again"])
+    context = network.context(torch.from_numpy(trained.embed(dataset)))[[0, 0]]
+    target = network.decoder.full_target(dataset.data)
+    states = network.decoder.states(context, target, False, False)
     first, second = states.unflatten(0, (2, 6))
     torch.testing.assert_close(first[:4], second[:4])
     assert not torch.allclose(first[4], second[4])
@@ -119,11 +119,11 @@ def test_tokens_in_any_script_join_back():
 def test_vocabulary_size_and_minimum_frequency():
     lists = [["a", "b", "New York"], ["a", "b"], ["a"]]
     vocabularies = [
-        small(**x).fit(lists).tokens_.vocabulary
+        small(**x).fit(lists).preprocessor_.tokens.vocabulary
         for x in ({}, {"min_frequency": 1}, {"vocabulary_size": 1})
     ]
     assert vocabularies == [["a", "b"], ["a", "b", "New York"], ["a"]]
-    assert len(small(vocabulary_size=5).fit(FEW).tokens_.vocabulary) == 5
+    assert len(small(vocabulary_size=5).fit(FEW).preprocessor_.tokens.vocabulary) == 5
 
 
 @pytest.mark.parametrize("size", [5, 200_000])
@@ -134,24 +134,28 @@ def test_small_and_large_vocabularies(size):
     model = small(
         vocabulary_size=size, min_frequency=1, max_steps=4, validation_fraction=0.001
     ).fit(lists)
-    assert len(model.tokens_.vocabulary) == size
+    assert len(model.preprocessor_.tokens.vocabulary) == size
     assert np.isfinite(model.transform(lists[:5])).all()
-    assert set(" ".join(model.reconstruct(lists[:5])).split()) <= set(model.tokens_.vocabulary)
+    assert set(" ".join(model.reconstruct(lists[:5])).split()) <= set(
+        model.preprocessor_.tokens.vocabulary
+    )
 
 
 def test_the_sampled_softmax_estimates_the_exact_one():
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    head = CategoryHead(16, 5000, None)
+    head = CategoryHead(16, 5000, rank=64)
     codes = rng.zipf(1.3, 50_000) % 5000
-    head.prepare(codes)
+    head.prepare(codes, never_logit=-20.0)
     head.weight.data *= 10
     arguments = torch.randn(300, 16), torch.from_numpy(codes[:300])
     exact = head.loss(*arguments, None).mean()
     sampled = torch.stack([head.loss(*arguments, rng).mean() for _ in range(30)]).mean()
     assert sampled != exact
     torch.testing.assert_close(sampled, exact, atol=0.03, rtol=0)
-    gradients = (torch.autograd.grad(x, head.narrow.weight)[0].flatten() for x in (exact, sampled))
+    gradients = (
+        torch.autograd.grad(x, head.narrowing.weight)[0].flatten() for x in (exact, sampled)
+    )
     assert torch.cosine_similarity(*gradients, 0) > 0.99
 
 
@@ -173,12 +177,20 @@ def test_every_parameter_changes_the_vectors(setting):
     assert len(changed.reconstruct(FEW)) == 60
 
 
+def token_table(model):
+    return model.embedder_.blocks[0].parameters["weights"]["events"]["embeddings"][0]
+
+
 def test_final_states(trained):
     hidden, cell = trained.final_states(FEW)
     assert hidden.shape == cell.shape == (60, 1, 2, 32)
-    tokens = trained.network_.table[trained.tokens_.encode(pl.Series(FEW[:1])).codes[:, 0]]
+    weights = trained.embedder_.blocks[0].parameters["weights"]
+    tokens = token_table(trained)[trained.encode(FEW[:1]).data.codes[:, 0]]
+    lstm = torch.nn.LSTM(tokens.shape[1], 32)
+    for parameter, stored in zip(lstm.parameters(), weights["layers"][0][0].values(), strict=True):
+        parameter.data = torch.tensor(stored)
     with torch.no_grad():
-        _, (state, memory) = trained.network_.encoder.lstm.cells[0](tokens)
+        _, (state, memory) = lstm(torch.from_numpy(tokens))
     assert_same(np.r_[hidden[0, :, 0], cell[0, :, 0]], torch.cat([state, memory]).numpy())
 
 
@@ -191,9 +203,7 @@ GLOVE = "".join(
 
 
 def rows_of(model, *tokens):
-    return (
-        model.network_.table[[model.tokens_.vocabulary.index(x) for x in tokens]].detach().numpy()
-    )
+    return token_table(model)[[model.preprocessor_.tokens.vocabulary.index(x) for x in tokens]]
 
 
 @pytest.mark.parametrize("frozen", [True, False])
@@ -229,7 +239,7 @@ def test_word_vectors_from_a_hugging_face_folder(tmp_path):
     }
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
     model = small(word_vectors=tmp_path).fit(FEW)
-    assert model.tokens_.vocabulary[:-1] == tokens.vocabulary
+    assert model.preprocessor_.tokens.vocabulary[:-1] == tokens.vocabulary
     assert np.ptp(rows_of(model, *tokens.vocabulary) / table[:-1]) < 1e-5
     (tmp_path / "tokenizer.json").unlink()
     model.save(tmp_path / "m")

@@ -6,10 +6,15 @@ import torch
 from samples import distance, make_events, make_series, quick
 
 from seqpress import SeqpressError, SequenceAutoencoder, TextAutoencoder
+from seqpress.embedding.block import Batch
+from seqpress.embedding.lstm_blocks import LstmStates
 from seqpress.estimators.sequence import PLAIN
 from seqpress.nn import lstm_torch
+from seqpress.nn.encoder import Encoder
+from seqpress.nn.weights import restore
 from seqpress.training.checkpoints import CheckpointCallback
 from seqpress.training.loop import TrainConfig, Trainer
+from seqpress.training.sequence_fit import SequenceFit
 
 
 def steps(model):
@@ -104,7 +109,15 @@ def test_early_stopping_keeps_the_best_weights(every, patience, last):
     module = torch.nn.ParameterList([torch.zeros(())])
     records = CheckpointCallback(verbose=False)
     wanted = 3 if every == 1 else 10
-    plan = TrainConfig(40, None, None, 1, "sgd", 0.05, 0.0, None, every, patience)
+    plan = TrainConfig(
+        steps=40,
+        batch_size=1,
+        optimizer="sgd",
+        learning_rate=0.05,
+        clip_norm=None,
+        validate_every=every,
+        patience=patience,
+    )
     losses = (lambda _: (module[0] - 10) ** 2), (lambda: (module[0] - wanted) ** 2)
     Trainer(module, 1, plan, np.random.default_rng(0)).run("stage", *losses, records)
     best = min(records.history, key=lambda record: record["validation_loss"])
@@ -130,9 +143,7 @@ def test_the_plain_model(events, settings):
 
 
 def test_the_whole_model_agrees_on_both_back_ends(model, events, monkeypatch):
-    expected = model.transform(events)
     monkeypatch.setattr("seqpress.nn.lstm.lstm_kernel", lstm_torch)
-    assert distance(model.transform(events), expected) < 1e-4
     losses = [
         [record["validation_loss"] for record in x.history_]
         for x in (quick("user", "at").fit(events), model)
@@ -143,7 +154,7 @@ def test_the_whole_model_agrees_on_both_back_ends(model, events, monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_model_moves_between_gpu_and_cpu(events):
     model = quick("user", "at", device="auto").fit(events)
-    assert next(model.network_.encoder.parameters()).is_cuda
+    assert model.network_.build("auto").bridge.weight.is_cuda
     vectors = model.transform(events)
     assert len(model.reconstruct(events)) == len(events)
     assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
@@ -153,9 +164,13 @@ def test_a_model_moves_between_gpu_and_cpu(events):
 def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     """Tensors on "meta" have no values, so a read fails; so does mixing them with the CPU's."""
     taken = []
-    monkeypatch.setattr(
-        "seqpress.estimators.base.Autoencoder._train", lambda _, x, *a, **k: taken.append(x)
-    )
+    run = SequenceFit.run
+
+    def keep(fit, config, device, callback):
+        taken.append(fit)
+        run(fit, TrainConfig(steps=0), device, callback)
+
+    monkeypatch.setattr(SequenceFit, "run", keep)
     if kind == "series":
         quick().fit(make_series())
     elif kind in ("text", "pretrained"):
@@ -165,25 +180,30 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
         TextAutoencoder(dim=32, word_vectors=given, device="cpu", verbose=False).fit(texts)
     else:
         quick("user", "at", **PLAIN | {"hidden_size": None} if kind == "plain" else {}).fit(events)
-    (fitting,) = taken
+    (fit,) = taken
     rows = np.arange(8)
     rng = np.random.default_rng(0)
-    if fitting.model.bank:
-        fitting.model.bank.fit(fitting.data, rng)
-    fitting._solve(fitting.data)
-    fitting.model.place(meta := torch.device("meta"))
-    for head in filter(None, (fitting.to_code, fitting.to_length, fitting.teacher)):
-        head.to(meta)
+    # The decoder's stage embeds on the CPU, from weights that it has copied there.
+    monkeypatch.setattr(fit, "current_blocks", lambda blocks: blocks)
+    fit.solved = fit.solved._replace(embedder=fit.export().embedder)
+    decoder_loss = fit.decoder_objective(fit.solved)
+    fit.place(torch.device("meta"))
     monkeypatch.setattr("seqpress.training.forecast.DROPOUT", 0)  # "meta" has no random generator
-    monkeypatch.setattr(fitting.model, "encode_all", lambda *_: torch.empty(0, 32))  # none is left
-    for loss in (fitting._encoder_loss, fitting._decoding()):
+    for loss in (fit.encoder_loss, decoder_loss):
         loss(rows, rng, True).backward()
-    for network in (fitting.model.encoder, fitting.model.bridge):
+    for network in (fit.encoder, fit.network.bridge):
         assert all(x.grad.is_meta for x in network.parameters() if x.requires_grad)
 
 
-def test_the_bottleneck_is_the_same_on_the_kernel_and_in_plain_torch(model, events):
-    network = model.network_
-    (batch,) = model._study(events).batches()
-    expected = network.bottleneck.plainly(network.features(batch)[0].parts())
-    torch.testing.assert_close(network.encode(batch), expected, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("settings", [{}, {"layers": 2, "bidirectional": True}], ids=str)
+@pytest.mark.parametrize("kind", ["events", "series"])
+def test_the_embedder_computes_the_states_that_were_trained(kind, settings, events, monkeypatch):
+    monkeypatch.setattr("seqpress.nn.lstm.lstm_kernel", lstm_torch)
+    data = events if kind == "events" else make_series()
+    model = quick(*["user", "at"] * (kind == "events"), **settings).fit(data)
+    block = model.embedder_.block(LstmStates)
+    encoder = Encoder(model.preprocessor_.layout, model.network_.config)
+    restore(encoder.stored(), block.parameters["weights"])
+    (batch,) = model.encode(data).batches()
+    expected = encoder(batch, block.parameters["bank"]).pooled.detach().numpy()
+    np.testing.assert_allclose(block.pooled(Batch(batch)), expected, atol=1e-4)

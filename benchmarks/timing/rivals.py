@@ -1,5 +1,6 @@
 """Whole operations beside the peers' and beside bare PyTorch."""
 
+from seqpress.nn.encoder import Encoder
 import subprocess
 import sys
 import tempfile
@@ -68,7 +69,8 @@ def latency(_):
         ("A series of 100 steps", list(rng.normal(size=(64, 100))), "auto"),
     ):
         model = SequenceAutoencoder(kind=kind, max_steps=2, verbose=False).fit(items)
-        bare = model.network_.encoder.lstm.cells[0]
+        encoder = Encoder(model.preprocessor_.layout, model.network_.config)
+        bare = encoder.lstm.cells[0]
         with torch.no_grad():
             (theirs,) = best_of(300, partial(bare, torch.randn(100, 1, bare.input_size)))
         (ours,) = best_of(300, partial(model.transform, items[:1]))

@@ -94,7 +94,7 @@ def test_a_pipeline_is_saved_and_loaded(spark, customers, tmp_path):
     assert SequenceEmbedder.load(str(tmp_path / "embedder")).getOrDefault("settings") == QUICK
     loaded = PipelineModel.load(str(tmp_path / "pipeline"))
     assert loaded.stages[0].getOrDefault("asOf") == "2024-04-01"
-    assert "label" not in loaded.stages[0].local().schema_.fields.order
+    assert "label" not in loaded.stages[0].local().preprocessor_.fields.order
     result = pl.DataFrame(loaded.transform(rows).select("label", "prediction").toArrow())
     assert (result["label"] == result["prediction"]).mean() > 0.75
 
