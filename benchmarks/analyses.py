@@ -16,7 +16,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
 from seqpress import SequenceAutoencoder
-from seqpress.analysis.neighbours import similarity_space, nearest
+from seqpress.analysis.neighbours import nearest, similarity_space
 
 NORMAL = {"ECG5000": "1", "adfa_syscalls": "0"}
 

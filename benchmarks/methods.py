@@ -1,7 +1,5 @@
 """The ways to turn a data set into vectors that the quality benchmark compares."""
 
-from seqpress.embedding.block import Batch
-from seqpress.embedding.lstm_blocks import LstmStates
 from unittest import mock
 
 import numpy as np
@@ -14,7 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from seqpress import SequenceAutoencoder, aggregates
 from seqpress.analysis.curves import CURVES, make_curves
-from seqpress.nn import sequence
+from seqpress.embedding.block import Batch
+from seqpress.embedding.lstm_blocks import LstmStates
+from seqpress.training import event_fit
 
 DIM = 256
 COMMON_TRANSITIONS = 400
@@ -44,7 +44,8 @@ def pooled_states(model, data, seed):
 
 
 def profile_alone(data, seed):
-    with mock.patch.multiple(sequence, EVENT_STATES=0.0, SERIES_STATES=0.0):
+    weights = event_fit.EVENT_WEIGHTS | {"lstm_states": 0.0}
+    with mock.patch.multiple(event_fit, EVENT_WEIGHTS=weights, SERIES_STATES=0.0):
         return vectors(fit(data, seed, max_steps=0), data)
 
 

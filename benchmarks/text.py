@@ -16,7 +16,7 @@ from probe import DataSet
 from sentence_transformers import SentenceTransformer
 
 from seqpress import TextAutoencoder
-from seqpress.nn.lstm import Output
+from seqpress.embedding.lstm_blocks import LstmStates
 from seqpress.preprocessing.aggregates import text_topics
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -68,14 +68,21 @@ def quality(folder):
 class Bucketed(torch.nn.Module):
     """Stands in for the kernel: the same weights on nn.LSTM, in batches of one length each."""
 
-    def __init__(self, ragged):
+    def __init__(self, weights):
         super().__init__()
-        self.lstm = torch.nn.LSTM(ragged.cells[0].input_size, ragged.hidden, bidirectional=True)
-        for theirs, ours in zip(self.lstm.parameters(), ragged.parameters(), strict=True):
-            theirs.data = ours.data
+        self.table = torch.tensor(weights["events"]["embeddings"][0])
+        (cells,) = weights["layers"]
+        hidden = cells[0]["recurrent"].shape[1]
+        self.lstm = torch.nn.LSTM(self.table.shape[1], hidden, bidirectional=True)
+        ours = [array for cell in cells for array in cell.values()]
+        for theirs, array in zip(self.lstm.parameters(), ours, strict=True):
+            theirs.data = torch.tensor(array)
 
-    def forward(self, inputs, offsets, **_):
-        (table, tokens) = inputs.lookups[0]
+    @torch.no_grad()
+    def forward(self, batch):
+        table = self.table
+        tokens = batch.events.codes[:, 0]
+        offsets = batch.events.offsets
         lengths = np.diff(offsets)
         pooled = torch.zeros(len(lengths), 1, 2, 4, self.lstm.hidden_size)
         for length in np.unique(lengths):
@@ -85,9 +92,9 @@ class Bucketed(torch.nn.Module):
             )
             states, (last, cell) = self.lstm(x)
             states = states.unflatten(2, (2, -1))
-            slots = last.transpose(0, 1), cell.transpose(0, 1), states.mean(0), states.amax(0)
+            slots = cell.transpose(0, 1), last.transpose(0, 1), states.mean(0), states.amax(0)
             pooled[rows, 0] = torch.stack(slots, 2)
-        return Output(None, pooled)
+        return pooled.numpy()
 
 
 def speed(folder):
@@ -100,7 +107,8 @@ def speed(folder):
 
     expected = model.transform(texts)
     ours = rate(model.transform, 9)
-    model.network_.encoder.lstm = Bucketed(model.network_.encoder.lstm)
+    block = model.embedder_.block(LstmStates)
+    block.pooled = Bucketed(block.parameters["weights"])
     np.testing.assert_allclose(model.transform(texts), expected, atol=1e-3)
     bucketed = rate(model.transform, 9)
     minilm = SentenceTransformer(MINILM)

@@ -16,11 +16,11 @@ import torch
 from numba import njit, prange
 from torch.nn.utils.rnn import pad_sequence
 
+from seqpress.embedding.event_inputs import Inputs, Lookup
+from seqpress.kernels.lstm import MAX
 from seqpress.kernels.matmul import multiply
 from seqpress.kernels.runtime import aligned
 from seqpress.kernels.simd import PANEL, ROWS
-from seqpress.embedding.event_inputs import Inputs, Lookup
-from seqpress.kernels.lstm import MAX
 from seqpress.nn.lstm import RaggedLSTM
 from seqpress.ragged import offsets_of
 from timing.clock import best_of, heading, row

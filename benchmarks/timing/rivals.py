@@ -1,6 +1,5 @@
 """Whole operations beside the peers' and beside bare PyTorch."""
 
-from seqpress.nn.encoder import Encoder
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from probe import DataSet
 from quality import GROUPS
 
 from seqpress import SequenceAutoencoder
+from seqpress.nn.encoder import Encoder
 from timing import samples
 from timing.clock import best_of, heading, row
 
