@@ -1,5 +1,6 @@
 """Resolve `as_of` and `lookback` into the rows to keep and the moment that ages count from."""
 
+import datetime as dt
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from seqpress.inputs.ids import ids_like
 from seqpress.io.paths import FORMATS, suffix
 from seqpress.io.readers import open_table
 from seqpress.io.table import ROW, Table
-from seqpress.io.time_units import guess_unit
+from seqpress.io.time_units import PER_SECOND, guess_unit
 from seqpress.io.times import TimeReading, typed_times
 from seqpress.io.zones import UTC, is_region, written_offsets
 
@@ -37,6 +38,17 @@ class Cutoff(NamedTuple):
         ids = ids_like(known, ids, numbers, self.table)
         order = sort_order(ids, self.cutoff_times)
         return pl.DataFrame([ids, times])[order], self.cutoff_times[order]
+
+
+@dataclass(frozen=True)
+class Now:
+    instant: dt.datetime
+
+
+def pinned(as_of: Any) -> Any:
+    """With "now" read from the clock, so that all parts of an input share one moment."""
+    is_now = isinstance(as_of, str) and as_of == "now"
+    return Now(dt.datetime.now(dt.UTC)) if is_now else as_of
 
 
 def is_latest(as_of: Any) -> bool:
@@ -78,6 +90,9 @@ class Timeline:
 
     def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
         times = self.times
+        as_of = pinned(as_of)
+        if isinstance(as_of, Now):
+            as_of = self._present(as_of.instant)
         if table := as_of_table(as_of, self.table, id):
             rows, cutoff_times = self._read_table(table, id)
             return Cutoff(times < cutoff_times.max(initial=-np.inf), cutoff_times, table, rows)
@@ -101,6 +116,18 @@ class Timeline:
 
     def _end_matters(self, lookback: float | None) -> bool:
         return self.reading.calendar or lookback is not None
+
+    def _present(self, instant: dt.datetime) -> dt.datetime:
+        """Times without a zone are taken to be on this machine's clock."""
+        if not self.reading.calendar:
+            raise SeqpressError(
+                f'as_of "now" needs dates, and "{self.typed.name}" holds plain numbers. '
+                'Pass a number or "latest".'
+            )
+        has_zone = self.reading.zone or getattr(self.typed.dtype, "time_zone", None)
+        if has_zone or self.reading.unit in PER_SECOND:
+            return instant
+        return instant.astimezone().replace(tzinfo=None)
 
     def _latest(self) -> float:
         if self._range is None:

@@ -58,11 +58,11 @@ class SequenceReader:
     labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
     def opened(self, request: Request) -> Request:
-        """With its data as a `Table`, if it is one."""
+        """With its data as a `Table`, if it is one, and "now" as one moment."""
         data = open_array(request.data)
         if table := open_table(data, self.dialect, self.log):
             data = replace(table, id_type=table.id_type or self.roles.id_type)
-        return request._replace(data=data)
+        return request._replace(data=data, as_of=cutoffs.pinned(request.as_of))
 
     def __call__(self, request: Request) -> Events:
         roles = self.roles

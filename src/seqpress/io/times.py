@@ -191,7 +191,8 @@ class TimeReading:
         except (SeqpressError, TypeError) as error:
             expected = "a date such as 2024-06-01" if self.calendar else "a number"
             raise SeqpressError(
-                f'as_of must be {expected}, "latest" or a table of ids and moments; got {value!r}.'
+                f'as_of must be {expected}, "now", "latest" or a table of ids and moments; '
+                f"got {value!r}."
             ) from error
 
     def duration(self, value: Any) -> float:

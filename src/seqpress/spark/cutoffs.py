@@ -7,7 +7,7 @@ import polars as pl
 from pyspark.sql import SparkSession, functions
 
 from seqpress.errors import SeqpressError
-from seqpress.inputs.cutoffs import cuts, lacks_zone
+from seqpress.inputs.cutoffs import cuts, lacks_zone, pinned
 from seqpress.io.time_units import PER_SECOND
 from seqpress.io.times import TimeReading
 from seqpress.io.zones import UTC
@@ -20,6 +20,8 @@ def in_session_zone(
 
     `extent` holds the input's first and last time.
     """
+    if as_of == "now":
+        return pinned(as_of)
     reading = TimeReading.fit(extent, None)
     if not cuts(as_of) or not (reading.zone or reading.unit in PER_SECOND):
         return as_of

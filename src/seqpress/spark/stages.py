@@ -26,7 +26,7 @@ def _param(name: str, meaning: str, converter: Any = TypeConverters.toString) ->
 
 
 class _Output(Params):
-    asOf = _param("asOf", 'use only events before this moment, or "latest"')
+    asOf = _param("asOf", 'use only events before this moment; or "now" or "latest"')
     outputCol = _param("outputCol", "the column of the vectors")
     outputType = _param("outputType", '"vector" for an ML vector, or "array" for floats')
 
