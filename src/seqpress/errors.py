@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from importlib import import_module
 from itertools import islice
+from types import ModuleType
 
 
 class SeqpressError(ValueError):
@@ -22,8 +23,9 @@ def missing_package(package: str, purpose: str) -> SeqpressError:
     )
 
 
-def require_torch(purpose: str) -> None:
+def require(package: str, purpose: str) -> ModuleType:
+    """Import a package that only the whole product installs."""
     try:
-        import_module("torch")
+        return import_module(package)
     except ImportError as error:
-        raise missing_package("torch", purpose) from error
+        raise missing_package(package.partition(".")[0], purpose) from error

@@ -128,7 +128,7 @@ def embed(
 @commands.command()
 def info(model: Model) -> None:
     """Show a saved model's columns, settings and training."""
-    fitted = seqpress.load(model, device="cpu").set_params(device="auto")
+    fitted = seqpress.load(model)
     typer.echo(f"{fitted!r}\n{fitted.summary()}")
 
 

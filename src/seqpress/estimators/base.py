@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from seqpress.embedding.embedder import Embedder
-from seqpress.errors import SeqpressError, listing, require_torch
+from seqpress.errors import SeqpressError, listing, require
 from seqpress.estimators import outputs, parameters
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.outputs import Embedded
@@ -133,7 +133,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
 
     def _fit(self, request: Request, y: Any, validation: Any) -> Iterable[Any]:
         """Fit, and return the input's parts. Nothing is assigned until training is over."""
-        require_torch("Training")
+        require("torch", "Training")
         from seqpress.nn.layers import resolve_device
         from seqpress.training.checkpoints import CheckpointCallback
         from seqpress.training.tensorboard import PROJECTED
@@ -232,7 +232,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
 
     def untrained_embedder(self, dataset: EncodedDataset) -> Embedder:
         """That of a model like this one with no training step and no label, solved on `dataset`."""
-        require_torch("An untrained model")
+        require("torch", "An untrained model")
         from seqpress.nn.layers import resolve_device
         from seqpress.training.checkpoints import CheckpointCallback
         from seqpress.training.loop import TrainConfig

@@ -1,12 +1,15 @@
 """Open Parquet and Arrow files, with their times in the zones that they mean."""
 
+import base64
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from seqpress.io.zones import UTC, with_named_zones
+from seqpress.errors import require
+from seqpress.io.zones import PART_HOUR, UTC, with_named_zones
 
 
 def _arrow_source(source: Path | bytes) -> Any:
@@ -31,17 +34,26 @@ def from_arrow(table: Any) -> pl.DataFrame:
     return pl.DataFrame(table)
 
 
-def scan_parquet(source: Path | bytes) -> pl.LazyFrame:
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
+def _needs_arrow(source: Path | bytes) -> bool:
+    """Whether a Parquet file may hold times that Polars would refuse or misread."""
+    if stored := pl.read_parquet_metadata(source).get("ARROW:schema"):
+        return re.search(PART_HOUR.encode(), base64.b64decode(stored)) is not None
+    schema = pl.scan_parquet(source, glob=False, hive_partitioning=False).collect_schema()
+    return pl.Datetime("ns") in schema.dtypes()  # as Polars reads INT96
 
+
+def scan_parquet(source: Path | bytes) -> pl.LazyFrame:
     int96 = []
-    # Polars has types that Arrow lacks, and it reports a damaged file itself.
-    with suppress(pa.ArrowException, OSError), _arrow_source(source) as opened:
-        file = ParquetFile(opened)
-        if with_named_zones(file.schema_arrow) != file.schema_arrow:
-            return from_arrow(file.read()).lazy()
-        int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
+    if _needs_arrow(source):
+        pa = require("pyarrow", "A Parquet file with such timestamps")
+        from pyarrow.parquet import ParquetFile
+
+        # Polars has types that Arrow lacks, and it reports a damaged file itself.
+        with suppress(pa.ArrowException, OSError), _arrow_source(source) as opened:
+            file = ParquetFile(opened)
+            if with_named_zones(file.schema_arrow) != file.schema_arrow:
+                return from_arrow(file.read()).lazy()
+            int96 = [column.path for column in file.schema if column.physical_type == "INT96"]
     frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
     # Spark's INT96 timestamps are instants, though the file does not say so.
     instants = pl.selectors.by_name(int96, require_all=False) & pl.selectors.datetime(
@@ -51,8 +63,7 @@ def scan_parquet(source: Path | bytes) -> pl.LazyFrame:
 
 
 def scan_arrow(source: Path | bytes) -> pl.LazyFrame:
-    import pyarrow as pa
-
+    pa = require("pyarrow", "An Arrow file")
     with suppress(pa.ArrowException, OSError), _arrow_source(source) as opened:
         file = pa.ipc.open_file(opened)
         if with_named_zones(file.schema) != file.schema:

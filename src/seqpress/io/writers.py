@@ -12,8 +12,9 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.paths import find_files
-from seqpress.scratch import check_replaceable, replacing
+from seqpress.scratch import WorkingFolder, check_replaceable, replacing
 
+ROW_GROUP = 32_768
 FORMATS = (".parquet", ".csv", ".npy")
 FORMULA = r"^('*[=+\-@\t\r])"
 ESCAPED = r"^'('*[=+\-@\t\r])"
@@ -46,7 +47,11 @@ def check_outputs(
     other: Path | None = None,
     table: Path | None = None,
 ) -> None:
-    """Before any work is done: refuse an output that cannot be written, or that is an input."""
+    """Before any work is done: refuse an output that cannot be written, or that is an input.
+
+    `inputs` are the paths that will be read. `vectors` is the file for `write_vectors`, `table`
+    that for `write_table`, and `other` any further one, such as a model or a picture.
+    """
     outputs = (_files_for(vectors) if vectors else []) + ([other] if other else [])
     outputs += _files_for(table, FORMATS[:2]) if table else []
     taken = []
@@ -76,15 +81,19 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     second = next(parts, None)
     if second is None:
         return first.write_parquet(file)
-    from pyarrow.parquet import ParquetWriter
-
-    with ParquetWriter(file, first.to_arrow().schema, use_dictionary=False) as writer:
+    with WorkingFolder() as folder:  # Polars cannot append to a Parquet file
+        drafts = []
         for part in chain([first, second], parts):
-            writer.write_table(part.to_arrow())
+            drafts.append(folder / f"{len(drafts)}.arrow")
+            part.write_ipc(drafts[-1])
+        pl.scan_ipc(drafts, glob=False).sink_parquet(file, row_group_size=ROW_GROUP)
 
 
 def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
-    """Write a frame, or its parts one after another, as Parquet or CSV."""
+    """Write a frame, or its parts one after another, as Parquet or CSV.
+
+    `table` is a Polars frame or an iterable of them, and the ending of `path` names the format.
+    """
     is_csv = _files_for(Path(path), FORMATS[:2])[0].suffix.lower() == ".csv"
     with replacing(path) as file:
         (_write_csv if is_csv else _write_parquet)(
@@ -128,7 +137,9 @@ def write_vectors(
 ) -> list[Path]:
     """Write a frame of keys and then `dim` columns, or its parts one after another.
 
-    A .npy file's keys go to NAME.ids.csv. Vectors without keys are numbered in a column "item".
+    `vectors` is what `transform` or `transform_parts` gave, and the ending of `path` names the
+    format. A .npy file's keys go to NAME.ids.csv.
+    Vectors without keys are numbered in a column "item".
     """
     files = _files_for(Path(path))
     parts = (

@@ -10,6 +10,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError
 
+PART_HOUR = r"[-+]\d\d:?(?!00)\d\d"  # an offset such as +05:30
 UTC = "UTC"
 OFFSET = r":\d\d(?:\.\d+)? ?(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?$"
 # Many zones keep the same clock. These are tried first, as the ones that a reader will know.
@@ -99,7 +100,7 @@ def with_named_zones(schema: Any) -> Any:
 
     for index, field in enumerate(schema):
         zone = getattr(field.type, "tz", None) or ""
-        if re.fullmatch(r"[-+]\d\d:?(?!00)\d\d", zone):
+        if re.fullmatch(PART_HOUR, zone):
             offset = dt.datetime.strptime(zone, "%z").utcoffset() or dt.timedelta()
             named = pa.timestamp(field.type.unit, require_fixed_zone(offset, field.name))
             schema = schema.set(index, field.with_type(named))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from seqpress.errors import SeqpressError, require_torch
+from seqpress.errors import SeqpressError, require
 from seqpress.nn.config import DenseConfig, SequenceConfig
 from seqpress.ragged import Layout, Ragged
 
@@ -51,7 +51,7 @@ class StoredNetwork(Generic[Config, Network]):
 
     def build(self, device: str) -> Network:
         """The network with these weights, which its callers share and must not change."""
-        require_torch("Decoding")
+        require("torch", "Decoding")
         from seqpress.nn.layers import resolve_device
         from seqpress.nn.weights import SizeLimit, restore, seeded
 
