@@ -1,11 +1,16 @@
 """The manual's Python examples run, and its links lead somewhere."""
 
+import datetime as dt
+import inspect
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+import seqpress
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,12 +25,41 @@ def test_a_page(page, tmp_path, monkeypatch):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["digits", "player_types"])
-def test_an_example_that_draws(name, tmp_path, monkeypatch):
+def run_drawing(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "picture.png")])
     found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
-    assert found.get("agreement", 1) > 0.9
+    return found
+
+
+def test_the_digits_example(tmp_path, monkeypatch):
+    assert run_drawing("digits", tmp_path, monkeypatch)["filters"].shape[1] == 64
+
+
+def test_the_player_types_example(tmp_path, monkeypatch):
+    assert run_drawing("player_types", tmp_path, monkeypatch)["agreement"] > 0.9
+
+
+def test_the_example_that_scores_one_user():
+    found = runpy.run_path(str(ROOT / "examples" / "score_one_user.py"))
+    model = found["model"]
+    expected = model.transform(pl.DataFrame(found["records"]), as_of=dt.datetime.now(dt.UTC))
+    assert found["vector"] == pytest.approx(expected.row(0)[1:], abs=0.01)
+
+
+@pytest.mark.parametrize("name", seqpress.__all__)
+def test_help_describes_every_parameter(name):
+    public = getattr(seqpress, name)
+    own = inspect.getmembers(public, lambda x: inspect.isfunction(x) or inspect.ismethod(x))
+    methods = [x for called, x in own if called[0] != "_" and x.__module__.startswith("seqpress")]
+    missing = [
+        f"{target.__qualname__}: {parameter}"
+        for target in ([] if name == "SeqpressError" else [public, *methods])
+        for parameter in inspect.signature(target).parameters
+        if parameter != "self"
+        and not re.search(rf"^{parameter}\b|`{parameter}`", inspect.getdoc(target) or "", re.M)
+    ]
+    assert missing == []
 
 
 def test_the_churn_example():
