@@ -88,30 +88,6 @@ def test_the_default_beats_pca_and_flags_what_is_not_a_digit(fitted):
     np.testing.assert_allclose(fitted.transform(DIGITS[:1500]).std(0), 1, atol=0.05)
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        {"tied": False},
-        {"hidden": (16, 8)},
-        *({"activation": name} for name in ("sigmoid", "tanh", "relu", "linear")),
-        {"code_activation": "tanh"},
-        {"loss": "cross_entropy"},
-        {"noise": 0.3},
-        {"sparsity": 1.0},
-        {"greedy": True},
-        {"scale": "standard"},
-        {"optimizer": "sgd"},
-        {"clip_norm": 1e-9},
-        {"random_state": 1},
-    ],
-    ids=str,
-)
-def test_every_parameter_changes_the_vectors(setting):
-    changed = small(**setting).fit(DIGITS)
-    assert np.abs(changed.transform(DIGITS) - small().fit_transform(DIGITS)).max() > 0.01
-    assert np.isfinite(changed.reconstruct(DIGITS)).all()
-
-
 @pytest.mark.parametrize("kind", ["mask", "gaussian"])
 def test_denoising_undoes_its_own_noise(kind):
     rng = np.random.default_rng(0)

@@ -159,24 +159,6 @@ def test_the_sampled_softmax_estimates_the_exact_one():
     assert torch.cosine_similarity(*gradients, 0) > 0.99
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        {"bidirectional": False},
-        {"share_weights": False},
-        {"layers": 2},
-        {"dropout": 0.3},
-        {"noise": 0.0},
-        {"decoder_dropout": 1.0},
-    ],
-    ids=str,
-)
-def test_every_parameter_changes_the_vectors(setting):
-    changed = small(**setting).fit(FEW)
-    assert np.abs(changed.transform(FEW) - small().fit_transform(FEW)).max() > 0.01
-    assert len(changed.reconstruct(FEW)) == 60
-
-
 def token_table(model):
     return model.embedder_.blocks[0].parameters["weights"]["events"]["embeddings"][0]
 

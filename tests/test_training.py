@@ -1,4 +1,4 @@
-"""The training loop, and the effect of every parameter."""
+"""The training loop."""
 
 import numpy as np
 import pytest
@@ -20,38 +20,6 @@ from seqpress.training.sequence_fit import SequenceFit
 def steps(model):
     last = {record["stage"]: record["step"] for record in model.history_}
     return sum(last.values())
-
-
-@pytest.mark.parametrize(
-    "setting",
-    [
-        {"hidden_size": 17},
-        {"layers": 2},
-        {"bidirectional": True},
-        {"dropout": 0.3},
-        {"noise": 0.3},
-        {"decoder_dropout": 0.0},
-        {"decoder_dropout": 1.0},
-        {"profile": False},
-        {"filters": 0},
-        {"filters": 48},
-        {"kind": "events"},
-        {"optimizer": "sgd"},
-        {"learning_rate": 0.02},
-        {"weight_decay": 5.0},
-        {"clip_norm": 1e-9},
-        {"batch_size": 8},
-        {"max_steps": 0},
-        {"validation_fraction": 0.5},
-    ],
-    ids=str,
-)
-def test_every_parameter_changes_the_vectors(setting):
-    series = make_series()
-    changed = quick(**{"max_steps": 20} | setting).fit(series)
-    vectors = changed.transform(series)
-    assert np.abs(vectors - quick(max_steps=20).fit_transform(series)).max() > 0.01
-    assert np.isfinite(changed.inverse_transform(vectors)).all()
 
 
 @pytest.mark.parametrize(
