@@ -1,5 +1,6 @@
 """The report, in a real browser where Chromium is installed."""
 
+import re
 import shutil
 
 import numpy as np
@@ -74,6 +75,28 @@ def test_every_kind_has_every_section(browser, model, data, tmp_path):
     labels = None if getattr(model, "window", None) else np.arange(count) ** 0.5
     report(model, data, tmp_path / "r.html", labels)
     assert len(opened(browser, tmp_path / "r.html").locator("section").all()) == 7
+
+
+def test_the_page_says_what_the_model_says(browser, customers, tmp_path):
+    events, labels, _ = customers
+    model = quick("user", "at").fit(events)
+    report(model, events, tmp_path / "r.html", labels.select("user", "stays"))
+    page = opened(browser, tmp_path / "r.html")
+
+    def section(heading):
+        return page.locator(f"section:has(h2:text-is('{heading}'))")
+
+    rank = effective_rank(model.transform(events).drop("user").to_numpy())
+    assert f"about {rank:.0f} of their 32 directions" in section("Health").inner_text()
+    assert "300 of 300 entities" in section("Map").inner_text()
+    titles = section("Clusters").locator("h3").all_text_contents()
+    assert sum(int(re.search(r"(\d+)%", x)[1]) for x in titles) == pytest.approx(100, abs=4)
+    listed = section("The strangest").locator("td:first-child").all_text_contents()
+    strangest = model.anomaly_score(events).sort("score", descending=True)["user"].head(10)
+    assert [int(x) for x in listed if x] == strangest.to_list()
+    assert model.describe() in section("Columns").locator("pre").text_content()
+    assert f"amount\t{events['amount'].is_null().mean():.1%}" in section("Columns").inner_text()
+    assert section("Training").locator("h3").all_text_contents() == ["autoencoder", "decoder"]
 
 
 def test_the_page_does_not_grow_with_the_entities(tmp_path):

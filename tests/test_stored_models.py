@@ -13,7 +13,9 @@ from polars.testing import assert_frame_equal
 from stored.make import results
 
 from seqpress import load
-from seqpress.persistence import model_file
+from seqpress.nn import config
+from seqpress.persistence import migrations, model_file
+from seqpress.training import default_blocks
 
 STORED = Path(__file__).parent / "stored"
 MODELS = sorted(STORED.glob("*/*.seqpress"))
@@ -26,6 +28,23 @@ def test_a_stored_model(path):
     for name, result in results(load(path), path.with_suffix(".input.parquet"), arguments).items():
         expected = pl.read_parquet(path.with_suffix(f".{name}.parquet"))
         assert_frame_equal(result, expected, abs_tol=1e-4, rel_tol=1e-3)
+
+
+def as_json(content):
+    return json.dumps(content, default=lambda array: array.tolist())
+
+
+@pytest.mark.parametrize("name", ["labels", "long_channels", "many_categories"])
+def test_a_migration_depends_on_the_file_alone(name, monkeypatch):
+    content = model_file.read(STORED / "format-2" / f"{name}.seqpress")
+    before = as_json(content)
+    expected = as_json(migrations.upgrade(content))
+    assert as_json(content) == before
+    for module in (default_blocks, config):
+        for constant, value in vars(module).items():
+            if constant.isupper() and isinstance(value, int | float):
+                monkeypatch.setattr(module, constant, value * 2)
+    assert as_json(migrations.upgrade(content)) == expected
 
 
 def test_the_present_format_has_stored_models():
