@@ -5,7 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from seqpress.embedding.linear import LinearMap
+from seqpress.embedding.linear import LinearMap, narrow_product
+from seqpress.kernels.runtime import aligned
+
+NARROW = 16  # outputs
 
 Array = Any  # a NumPy array here, and a tensor in training
 
@@ -40,17 +43,23 @@ class NumpyOps:
         return values
 
     def concat(self, parts: Sequence[np.ndarray], axis: int) -> np.ndarray:
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+        if len(parts) == 1:
+            return parts[0]
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        return np.concatenate(parts, axis, out=aligned(*shape))
 
     def split(self, x: np.ndarray, widths: list[int]) -> list[np.ndarray]:
         return np.split(x, np.cumsum(widths[:-1], dtype=int), axis=1)
 
     def gather(self, table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return table.take(rows, axis=0)
+        return table.take(rows, axis=0, out=aligned(len(rows), table.shape[1]), mode="clip")
 
     def linear(
         self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None
     ) -> np.ndarray:
+        if bias is None and len(weight) <= NARROW:
+            return narrow_product(x, weight.T)
         return LinearMap(weight.T)(x, bias)
 
     def pad(self, x: np.ndarray, count: int) -> np.ndarray:

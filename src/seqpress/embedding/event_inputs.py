@@ -40,7 +40,9 @@ def event_inputs(
     known = ops.fill_missing(numbers)
     parts = [known, ops.flag_missing(numbers[:, :optional])]
     if weights["factors"]:
-        factors = [ops.gather(table, codes[:, i]) for i, table in enumerate(weights["factors"])]
+        factors = ops.gather(weights["factors"][0], codes[:, 0])
+        for field, table in enumerate(weights["factors"][1:], 1):
+            factors += ops.gather(table, codes[:, field])
         mix = weights["number_mix"]
-        parts.append(sum(factors[1:], factors[0]) * ops.linear(known[:, : mix.shape[1]], mix))
+        parts.append(factors * ops.linear(known[:, : mix.shape[1]], mix))
     return Inputs(lookups, ops.concat(parts, 1))

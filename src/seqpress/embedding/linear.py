@@ -64,3 +64,13 @@ def add_rows(
         offsets.astype(np.int64, copy=False),
         out,
     )
+
+
+def narrow_product(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """x @ weights, without the spare columns of a `LinearMap`."""
+    if x.shape[1] != len(weights):  # the kernel checks nothing
+        raise ValueError(f"expected {len(weights)} columns, and got {x.shape[1]}")
+    out = aligned(len(x), weights.shape[1])
+    operands = (np.require(array, np.float32, ["C", "W"]) for array in (weights, x))
+    threads.run(rows.mix_rows, threads.workers(len(x) // 256), *operands, out)
+    return out

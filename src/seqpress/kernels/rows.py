@@ -59,6 +59,21 @@ def add_rows(
                 _add_row(out[i], table[rows[j]], weights[j])
 
 
+@parallel
+def mix_rows(workers: int, table: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """out = weights @ table, for a table that is too narrow to fill a panel."""
+    for worker in prange(workers):
+        start = len(out) * np.int64(worker) // workers
+        end = len(out) * (np.int64(worker) + 1) // workers
+        for i in range(start, end):
+            for column in range(table.shape[1]):
+                out[i, column] = 0
+            for j in range(len(table)):
+                weight = weights[i, j]
+                for column in range(table.shape[1]):
+                    out[i, column] += weight * table[j, column]
+
+
 @helper
 def _gelu(values: np.ndarray) -> None:
     half = np.float32(0.5)
