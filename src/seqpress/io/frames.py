@@ -36,4 +36,6 @@ def as_words(column: pl.Series) -> pl.Series:
         return days.round_sig_figs(4).cast(pl.String) + " days"
     if column.dtype.is_float():
         return column.cast(pl.Float64).round_sig_figs(5).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Datetime:
+        return column.cast(pl.String).str.replace(r"\.0+\b", "")
     return column.cast(pl.String)
