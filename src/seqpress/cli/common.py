@@ -22,7 +22,7 @@ Input = Annotated[
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 AsOf = Annotated[
     str | None,
-    Option(help='Use only events before this: a date, "latest", or a file of ids and moments.'),
+    Option(help="Use only events before this: a date, now, latest, or a file of ids and moments."),
 ]
 Lookback = Annotated[str | None, Option(help="In place of the model's own.")]
 Labels = Annotated[Path | None, Option(help="A file of ids and their labels.")]
