@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import seqpress
+from seqpress.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -62,7 +63,21 @@ def test_help_describes_every_parameter(name):
     assert missing == []
 
 
-def test_the_churn_example():
+def test_the_first_commands_run_as_pasted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / "churn.md").read_text("utf-8")
+    lines = re.findall(r"^seqpress .*", text, re.MULTILINE)
+    assert lines[0] in (ROOT / "README.md").read_text("utf-8")
+    runpy.run_path(str(ROOT / "examples" / "app_log.py"), run_name="__main__")
+    for line in lines:
+        app(line.split()[1:], standalone_mode=False)
+    found = {}
+    exec(re.search(r"```py\n(.*?)```", text, re.DOTALL)[1], found)
+    assert len(found["risks"]) == 794
+
+
+def test_the_churn_example(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
     found = runpy.run_path(str(ROOT / "examples" / "churn.py"))
     assert found["june_auc"] > 0.75
 
