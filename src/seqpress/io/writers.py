@@ -82,7 +82,7 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     if second is None:
         return first.write_parquet(file)
     with WorkingFolder() as folder:  # Polars cannot append to a Parquet file
-        drafts = []
+        drafts: list[Path] = []
         for part in chain([first, second], parts):
             drafts.append(folder / f"{len(drafts)}.arrow")
             part.write_ipc(drafts[-1])
