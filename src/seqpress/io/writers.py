@@ -10,11 +10,10 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from seqpress.errors import SeqpressError, listing
+from seqpress.errors import SeqpressError, listing, require
 from seqpress.io.paths import find_files
-from seqpress.scratch import WorkingFolder, check_replaceable, replacing
+from seqpress.scratch import check_replaceable, replacing
 
-ROW_GROUP = 32_768
 FORMATS = (".parquet", ".csv", ".npy")
 FORMULA = r"^('*[=+\-@\t\r])"
 ESCAPED = r"^'('*[=+\-@\t\r])"
@@ -81,12 +80,10 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     second = next(parts, None)
     if second is None:
         return first.write_parquet(file)
-    with WorkingFolder() as folder:  # Polars cannot append to a Parquet file
-        drafts: list[Path] = []
+    parquet = require("pyarrow.parquet", "Writing Parquet in parts")  # Polars cannot append
+    with parquet.ParquetWriter(file, first.to_arrow().schema, use_dictionary=False) as writer:
         for part in chain([first, second], parts):
-            drafts.append(folder / f"{len(drafts)}.arrow")
-            part.write_ipc(drafts[-1])
-        pl.scan_ipc(drafts, glob=False).sink_parquet(file, row_group_size=ROW_GROUP)
+            writer.write_table(part.to_arrow())
 
 
 def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str]) -> None:
