@@ -123,22 +123,25 @@ def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, event
     rows = distributed(spark, events, tmp_path)
     shipped = ours.Shipped(rows, SequenceEmbedderModel.of(model).content)
 
-    def look(request):
+    def look(table):
         import polars
-        import torch
+
+        from seqpress.kernels import threads
 
         facts = {
             "pid": os.getpid(),
             "model": id(ours.opened(shipped)),
-            "threads": max(torch.get_num_threads(), polars.thread_pool_size()),
+            "threads": max(threads.available(), polars.thread_pool_size()),
+            "torch": int("torch" in sys.modules),
         }
-        return request.data.select("user").head(1).with_columns(**facts)
+        return table.frame.select("user").head(1).collect().with_columns(**facts)
 
     buckets = ours.Buckets(rows, "user", "at", None)
     buckets.count = 8
-    schema = StructType.fromDDL("user long, pid long, model long, threads long")
+    schema = StructType.fromDDL("user long, pid long, model long, threads long, torch long")
     seen = pl.DataFrame(buckets.map(rows, look, schema).toArrow())
     assert seen["threads"].max() == 1
+    assert seen["torch"].max() == 0
     assert 2 <= seen["pid"].n_unique() == len(seen.unique(["pid", "model"])) < len(seen)
 
 
