@@ -90,7 +90,6 @@ class Timeline:
 
     def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
         times = self.times
-        as_of = pinned(as_of)
         if isinstance(as_of, Now):
             as_of = self._present(as_of.instant)
         if table := as_of_table(as_of, self.table, id):

@@ -66,7 +66,8 @@ class SequenceReader:
 
     def __call__(self, request: Request) -> Events:
         roles = self.roles
-        table = self.opened(request).data
+        request = self.opened(request)
+        table = request.data
         if not roles.time and (request.as_of is not None or request.lookback is not None):
             raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
         if roles.window and (request.as_of is not None or request.lookback is not None):
