@@ -230,8 +230,9 @@ class DenseAutoencoder(RowwiseAutoencoder):
     @documented()
     def network_inputs(self, X: Any) -> np.ndarray:
         """Scaled numbers with gaps at their mean, missing flags, then one-hot categories."""
-        (rows,) = self._read(Request(X))
-        data = self.preprocessor_.encode(rows, self.log).data
+        dataset = self.encode(X)
+        assert isinstance(dataset, RowDataset)
+        data = dataset.data
         config = self.network_.config
         return dense_inputs(data.codes, data.numbers, config.categories, config.optional)
 
