@@ -156,7 +156,7 @@ def test_kernels_compile_where_nothing_can_be_written(tmp_path):
     assert done.stdout == "True\n", done.stderr
 
 
-@pytest.mark.parametrize("option", ["--id", "--label"])
+@pytest.mark.parametrize("option", ["--label"])
 def test_a_second_column_is_a_usage_error(run, option):
     code, printed = run(f"embed events.csv {option} user {option} item -o v.csv")
     assert code == 2

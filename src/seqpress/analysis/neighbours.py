@@ -11,6 +11,7 @@ from seqpress.inputs.matching import comparable
 from seqpress.inputs.vectors import read_vectors
 from seqpress.io.cells import as_text
 from seqpress.io.frames import keyed, to_input_type
+from seqpress.io.joined_ids import id_parts, is_joined, join_parts
 from seqpress.io.table import Table
 
 MEASURED = 20_000  # vectors that set the metric
@@ -72,9 +73,13 @@ def rows_of(keys: pl.DataFrame, wanted: Any) -> np.ndarray:
     """A mask of the rows whose first key is `wanted`."""
     ids = keys.to_series()
     is_moment = ids.name == "window_end" or ids.dtype.is_temporal()
-    ours, theirs = comparable(
-        ids, pl.Series(ids.name, [wanted]), pl.Series([1]), Table(), is_moment
-    )
+    parts = [wanted]
+    if is_joined(ids):
+        parts = wanted.split("/") if isinstance(wanted, str) else np.array(wanted, object).flat
+    if len(parts) != len(id_parts(ids)):
+        raise SeqpressError(f'The id is "{ids.name}": give all its parts, as a tuple or with "/".')
+    given = join_parts((pl.Series([part]) for part in parts), ids.name)
+    ours, theirs = comparable(ids, given, pl.Series([1]), Table(), is_moment)
     if not (found := (ours == theirs).fill_null(False).to_numpy()).any():
         first = listing(as_text(ids.head(4)), 3)
         raise SeqpressError(f"There is no {ids.name} {listing([wanted])}. The first are {first}.")

@@ -20,7 +20,7 @@ REPEAT = "Repeat the option for more."
 
 # name: (type, help panel, help). The names are the estimator's, and so are the defaults.
 SETTINGS: dict[str, tuple[Any, str, str]] = {
-    "id": (str, COLUMNS, "The column that says whose event, text or row this is."),
+    "id": (list[str], COLUMNS, f"The column that says whose event, text or row this is. {REPEAT}"),
     "text": (str, COLUMNS, "The column of texts. A .txt input has one text a line."),
     "dense": (bool, COLUMNS, "Each row is flat: one vector per row."),
     "time": (list[str], COLUMNS, "The time column. Repeat the option to order equal times."),
@@ -78,14 +78,13 @@ READING: dict[str, tuple[Any, str, str]] = {
 }
 OPPOSITES = {"day_first": "/--month-first", "header": "/--no-header"}
 # The parser would keep the last of these, and drop a column that the user has named.
-SINGLE_COLUMNS = ("id", "text", "label", "length")
+SINGLE_COLUMNS = ("text", "label", "length")
 Command = Callable[..., None]
 
 
 def only(option: str, columns: list[str] | None) -> str | None:
     if columns and len(set(columns)) > 1:
-        advice = " Join them into one column first." if option == "id" else ""
-        message = f"it takes one column, and got {listing(columns)}.{advice}"
+        message = f"it takes one column, and got {listing(columns)}."
         raise typer.BadParameter(message, param_hint=f"--{option}")
     return columns[0] if columns else None
 
@@ -98,6 +97,8 @@ def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command
         def wrapper(**arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in options}
             values |= {name: only(name, values[name]) for name in SINGLE_COLUMNS if name in values}
+            if len(values.get("id") or []) == 1:
+                (values["id"],) = values["id"]
             command(settings={name: x for name, x in values.items() if x is not None}, **arguments)
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]

@@ -359,7 +359,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         network: StoredNetwork,
         labelled: np.ndarray,
     ) -> dict[str, Any]:
-        live = {name: getattr(self, name) for name in self.live_parameters}
+        live = {name: parameters.storable(getattr(self, name)) for name in self.live_parameters}
         return {
             "estimator": type(self).__name__,
             "parameters": fitted_parameters | live,

@@ -20,6 +20,7 @@ from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
 from seqpress.inputs.roles import Request, Roles
 from seqpress.io.frames import keyed, to_input_type
+from seqpress.io.joined_ids import joined_name
 from seqpress.io.readers import open_array, open_table
 from seqpress.io.table import plain_name, silent
 from seqpress.nn.config import DenseConfig
@@ -88,7 +89,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
         sparsity: float = 0.0,
         greedy: bool = False,
         scale: str = "auto",
-        id: str | None = None,
+        id: Names = None,
         label: str | None = None,
         fields: Names = None,
         ignore: Names = None,
@@ -290,7 +291,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
     def _infer_rows(self, data: Any) -> tuple[Rows, ColumnTypes, list[str], bool]:
         """At fit: the rows, what their columns are, the fields' order, and if it is a table."""
         roles = Roles(
-            id=self.id,
+            id=joined_name(names(self.id)),
             label=self.label,
             fields=None if self.fields is None else names(self.fields),
             ignore=names(self.ignore),
@@ -312,7 +313,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
         if table and fitted.is_table:
             categories = [field.name for field in fitted.categories]
             table = replace(table, id_type=fitted.id_type)
-            return flat.read_rows(table, categories, fitted.numbers, self.id)
+            return flat.read_rows(table, categories, fitted.numbers, joined_name(names(self.id)))
         if table:
             numbers = [name for name in table.schema if name not in table.incidental]
             data = flat.read_rows(table, [], numbers, None).numbers

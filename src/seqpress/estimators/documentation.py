@@ -26,7 +26,7 @@ DESCRIPTIONS = {
     "cutoffs": "The `as_of`, `lookback` and `lengths` of `transform`.",
     "ax": "The Matplotlib axes to draw on; by default those of a new figure.",
     # Columns
-    "id": "The column that identifies each row. The result starts with it.",
+    "id": "The column that identifies each row, or several. The result starts with it.",
     "time": "The time column, or a list of it and the columns that order equal times.",
     "text": "The column of texts, where the input is a table.",
     "label": "A label column, which never becomes a field.",

@@ -9,7 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.pipelines import feeds_scikit_learn, refuse_keyed_step
-from seqpress.io.frames import dedupe_names, to_input_type
+from seqpress.io.frames import dedupe_names, to_input_type, with_id_columns
 from seqpress.io.readers import is_pandas, open_table
 from seqpress.io.tensors import without_tensors
 from seqpress.io.writers import SAW_LABEL
@@ -35,7 +35,7 @@ class OutputFormat(NamedTuple):
         """A pandas result keeps the index of an input whose rows it follows."""
         if not (is_pandas(result) and hasattr(data, "iloc")):
             return result
-        if keys is not None and (not self.follows_rows or keys.columns[0] in data.index.names):
+        if keys is not None and (not self.follows_rows or result.columns[0] in data.index.names):
             return result
         return result.set_axis(data.index)
 
@@ -48,7 +48,7 @@ def to_frame(part: Embedded, names: np.ndarray) -> pl.DataFrame:
     ours = [pl.Series(name, values) for name, values in zip(names, columns, strict=True)]
     if part.saw_label is not None:
         ours.insert(0, pl.Series(SAW_LABEL, part.saw_label))
-    keys = [] if part.keys is None else part.keys.get_columns()
+    keys = [] if part.keys is None else with_id_columns(part.keys).get_columns()
     return pl.DataFrame(keys + dedupe_names(keys, ours))
 
 

@@ -68,8 +68,10 @@ POSITIVE = _real(lambda x: x > 0, "a number above 0")
 SHARE = _real(lambda x: 0 <= x < 1, "a number from 0 to below 1")
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("id", "label", "text", "length"), _optional(NAME)),
-    **dict.fromkeys(("time", "fields", "ignore", "categorical", "numeric", "sequence"), NAMES),
+    **dict.fromkeys(("label", "text", "length"), _optional(NAME)),
+    **dict.fromkeys(
+        ("id", "time", "fields", "ignore", "categorical", "numeric", "sequence"), NAMES
+    ),
     **dict.fromkeys(
         (
             "wide",

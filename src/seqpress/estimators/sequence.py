@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.errors import SeqpressError
+from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import outputs
 from seqpress.estimators.base import Autoencoder, Setup
 from seqpress.estimators.documentation import documented
@@ -25,6 +25,7 @@ from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Request, Roles
 from seqpress.inputs.training_sample import Supervision, load_training_sample
 from seqpress.io.frames import to_input_type
+from seqpress.io.joined_ids import joined_name
 from seqpress.io.table import silent
 from seqpress.nn.config import SequenceConfig, event_config
 from seqpress.nn.stored import StoredSequenceNetwork
@@ -46,7 +47,7 @@ PLAIN: dict[str, Any] = {
 
 
 @documented(
-    id="The column that says whose event a row is.",
+    id="The column that says whose event a row is, or a list of several.",
     hidden_size="Units per LSTM layer and direction: by default 128, or 64 for series.",
     noise="The share of events that training deletes, and of fields that it masks.",
     max_steps="The training budget in steps; 1,000 if no budget is given.",
@@ -66,7 +67,7 @@ class SequenceAutoencoder(Autoencoder):
 
     def __init__(
         self,
-        id: str | None = None,
+        id: Names = None,
         time: Names = None,
         *,
         dim: int = 256,
@@ -173,7 +174,7 @@ class SequenceAutoencoder(Autoencoder):
 
     @classmethod
     @documented(settings="Further parameters of `SequenceAutoencoder`.")
-    def plain(cls, id: str | None = None, time: Names = None, **settings: Any) -> Self:
+    def plain(cls, id: Names = None, time: Names = None, **settings: Any) -> Self:
         """The textbook seq2seq model: teacher forcing, and the final cell state as the vector."""
         return cls(id, time, **PLAIN | settings)
 
@@ -302,7 +303,7 @@ class SequenceAutoencoder(Autoencoder):
     def roles(self) -> Roles:
         """What the parameters say about the input's columns."""
         return Roles(
-            id=self.id,
+            id=joined_name(names(self.id)),
             time=names(self.time),
             label=self.label,
             fields=None if self.fields is None else names(self.fields),
@@ -325,8 +326,8 @@ class SequenceAutoencoder(Autoencoder):
             raise SeqpressError("time_unit needs a time column: pass time= (--time).")
         if self.wide and self.time:
             raise SeqpressError("A wide table's columns are its steps, so it takes no time column.")
-        if self.id in names(self.time):
-            raise SeqpressError(f'"{self.id}" cannot be both the id and the time.')
+        if both := [name for name in names(self.id) if name in names(self.time)]:
+            raise SeqpressError(f"{listing(both)} cannot be both the id and the time.")
         if self.vector == "cell" and self.label_weight:
             raise SeqpressError(
                 'vector="cell" has no supervised head, so it takes no label_weight.'

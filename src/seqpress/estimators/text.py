@@ -15,11 +15,13 @@ from seqpress.errors import SeqpressError
 from seqpress.estimators import outputs, parameters
 from seqpress.estimators.base import Setup
 from seqpress.estimators.documentation import documented
+from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
 from seqpress.inputs.ids import id_type_of
 from seqpress.inputs.roles import Request
 from seqpress.inputs.texts import Texts, read_texts
+from seqpress.io.joined_ids import joined_name
 from seqpress.nn.config import SequenceConfig, text_config
 from seqpress.nn.stored import StoredSequenceNetwork
 from seqpress.preprocessing.texts import TextDataset, TextPreprocessor
@@ -70,7 +72,7 @@ class TextAutoencoder(RowwiseAutoencoder):
     def __init__(
         self,
         text: str | None = None,
-        id: str | None = None,
+        id: Names = None,
         *,
         dim: int = 256,
         encoding: str | None = None,
@@ -178,7 +180,7 @@ class TextAutoencoder(RowwiseAutoencoder):
         texts = read_texts(
             data,
             column=self.text,
-            id=self.id,
+            id=joined_name(names(self.id)),
             id_type=id_type,
             fitting=fitting,
             dialect=self.dialect,

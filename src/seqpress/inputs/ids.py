@@ -1,11 +1,13 @@
 """The ids of entities. A typed column keeps its type, and a text file's is inferred once."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import polars as pl
 
 from seqpress.io.cells import as_text
+from seqpress.io.joined_ids import JOINT, id_parts, is_joined, part_names, with_parts
 from seqpress.io.numbers import MISSING
 from seqpress.io.table import Table
 
@@ -20,6 +22,8 @@ EXACT_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 
 
 def id_type_of(ids: pl.Series) -> str:
+    if is_joined(ids):
+        return JOINT.join(map(id_type_of, id_parts(ids)))
     if ids.dtype.is_integer():
         return INTEGER
     return FLOAT if ids.dtype.is_float() else TEXT
@@ -55,8 +59,16 @@ def _without_marks(column: pl.Series) -> pl.Series:
     return column if marks is None else column.set(marks, None)
 
 
+def _each_part(column: pl.Series, table: Table) -> list[tuple[pl.Series, Table]]:
+    """The parts of a joined id, each with a table that has its type. One type holds for all."""
+    types = cycle(part_names(table.id_type) or [None])
+    return [(part, replace(table, id_type=next(types))) for part in id_parts(column)]
+
+
 def typed_ids(column: pl.Series, table: Table) -> pl.Series:
     """Null where an id is missing, or is not of the type that `table` must keep to."""
+    if is_joined(column):
+        return with_parts(column, (typed_ids(*x) for x in _each_part(column, table)))
     if not (table.separator and table.id_type) or column.name == NO_ID:
         if column.dtype != pl.String or table.is_typed:
             return _without_marks(column)
@@ -85,6 +97,9 @@ def _refuse_rounded(ids: pl.Series, rows: pl.Series, table: Table) -> None:
 
 
 def check_ids(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
+    if is_joined(column):
+        parts = (check_ids(part, rows, own) for part, own in _each_part(column, table))
+        return with_parts(column, parts)
     if column.dtype.is_nested() or column.dtype == pl.Object:
         as_text(column)  # which refuses it
     ids = typed_ids(column, table)
@@ -117,6 +132,9 @@ def _respelled(known: pl.Series, ids: pl.Series, rows: pl.Series, table: Table) 
 
 def ids_like(known: pl.Series, ids: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     """The ids of a further table. In a text file, they take the type of the `known` ones."""
+    if is_joined(ids):
+        pairs = zip(id_parts(known), _each_part(ids, table), strict=True)
+        return with_parts(ids, (ids_like(ours, x, rows, own) for ours, (x, own) in pairs))
     id_type = table.id_type or (id_type_of(known) if len(known) else None)
     return check_ids(_respelled(known, ids, rows, table), rows, replace(table, id_type=id_type))
 

@@ -6,6 +6,7 @@ from typing import Any
 from seqpress.errors import SeqpressError
 from seqpress.inputs.cutoffs import AS_OF, as_of_table, cuts
 from seqpress.inputs.roles import Roles
+from seqpress.io.joined_ids import part_names
 from seqpress.io.readers import is_pandas, open_table
 from seqpress.io.table import ROW, Dialect, Table
 from seqpress.io.times import TimeReading, typed_times
@@ -14,7 +15,7 @@ from seqpress.io.times import TimeReading, typed_times
 def _moments(labels: Any, id: str, dialect: Dialect) -> Table | None:
     if hasattr(labels, "to_frame") and is_pandas(labels.to_frame()):
         labels = labels.to_frame()
-    if isinstance(labels, dict) and id not in labels:
+    if isinstance(labels, dict) and part_names(id)[0] not in labels:
         return None
     table = open_table(labels, replace(dialect, header=None))
     table = table and table.aligned([id, AS_OF])

@@ -10,6 +10,7 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.cutoffs import AS_OF
 from seqpress.inputs.matching import Matched, keyed_by, match
 from seqpress.io.cells import as_text
+from seqpress.io.joined_ids import part_names
 from seqpress.io.numbers import MISSING, as_numbers, holds_numbers
 from seqpress.io.readers import is_pandas, open_array, open_table
 from seqpress.io.table import Dialect, Log, Table, plain_name
@@ -91,11 +92,14 @@ class Labels(NamedTuple):
 def _as_table(given: Any, id: str | None, dialect: Dialect, log: Log) -> Table:
     if hasattr(given, "to_frame") and is_pandas(given.to_frame()):
         given = given.to_frame(given.name or UNNAMED)
-        if id and given.index.nlevels == 1:
+        if given.index.nlevels == len(part_names(id)) == 1:
             given = given.rename_axis(id)
         given = given.reset_index(drop=not id)
-    elif isinstance(given, dict) and id and id not in given:
-        given = pl.DataFrame({id: list(given), UNNAMED: list(given.values())}, strict=False)
+    elif isinstance(given, dict) and id and part_names(id)[0] not in given:
+        names = part_names(id)
+        parts = zip(*given, strict=True) if len(names) > 1 else [given]
+        keys = dict(zip(names, map(list, parts), strict=False))
+        given = pl.DataFrame(keys | {UNNAMED: list(given.values())}, strict=False)
     if table := open_table(given := open_array(given), dialect, log):
         return table
     if id:

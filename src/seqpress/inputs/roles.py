@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.io.joined_ids import part_names
 from seqpress.io.table import ROW
 from seqpress.persistence.records import stored_as
 
@@ -59,7 +60,9 @@ class Roles:
             check_names(names or [], columns, parameter)
         if both := [name for name in self.categorical if name in self.numeric]:
             raise SeqpressError(f"{listing(both)} cannot be both categorical and numeric.")
-        if twice := [name for name in self.fields or [] if name in self.keys + label]:
+        if twice := [
+            name for name in self.fields or [] if name in (*part_names(self.id), *self.time, *label)
+        ]:
             raise SeqpressError(f"{listing(twice)} cannot be a field and the id, time or label.")
 
     def choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:

@@ -14,6 +14,7 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.ids import check_ids
 from seqpress.io.cells import as_text
 from seqpress.io.files import read_text
+from seqpress.io.joined_ids import part_names
 from seqpress.io.paths import STANDARD_INPUT, suffix
 from seqpress.io.readers import is_path, open_table
 from seqpress.io.table import ROW, Dialect, Log, Table, plain_name
@@ -77,7 +78,7 @@ def read_texts(
         for x in sources
     ):
         text = "".join(read_text(source, dialect.encoding) for source in sources)
-        names = [name for name in (column, id) if name]
+        names = [name for name in (column, *part_names(id)) if name]
         if not (names and (fitting or _has_header(text, names[:1]))):
             return Texts(pl.Series(text.split("\n")[:-1], dtype=pl.String))
     if isinstance(data, str) and not _names_files(data):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.inputs.ids import typed_ids
 from seqpress.inputs.matching import POSITION
+from seqpress.io.joined_ids import JOINT, join_parts
 from seqpress.io.numbers import as_numbers
 from seqpress.io.paths import suffix
 from seqpress.io.readers import is_path, open_array, open_table
@@ -20,11 +22,25 @@ from seqpress.io.writers import ESCAPED, SAW_LABEL, ids_beside
 FURTHER_KEYS = ("as_of", "window_end")
 
 
+def _id_columns(keys: pl.DataFrame) -> list[str]:
+    """The first column, or the fewest leading ones that tell the rows apart."""
+    leading = list(takewhile(lambda name: name not in FURTHER_KEYS, keys.columns))
+    further = [name for name in keys.columns if name in FURTHER_KEYS]
+    for count in range(1, len(leading) + 1):
+        if len(leading) > 1 and not keys[leading[:count] + further].is_duplicated().any():
+            return leading[:count]
+    return keys.columns[:1]
+
+
 def _keys(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
     keys = rows.drop(ROW, SAW_LABEL, strict=False)
     if table.separator:
         keys = keys.with_columns(pl.col(pl.String).str.replace(ESCAPED, "$1"))
-    return keys.with_columns(typed_ids(keys.to_series(), table)) if keys.width else keys
+    if not keys.width:
+        return keys
+    names = _id_columns(keys)
+    ids = typed_ids(join_parts(keys[names], JOINT.join(names)), table)
+    return pl.DataFrame([ids, *keys[:, len(names) :]])
 
 
 def _vector_columns(rows: pl.DataFrame, names: list[str]) -> list[str]:

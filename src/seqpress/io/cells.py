@@ -4,12 +4,16 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError
+from seqpress.io.joined_ids import id_parts, is_joined
 from seqpress.kernels.hashing import hash_bytes
 from seqpress.ragged import offsets_of
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """One spelling per value, so that 7, 7.0 and "7" are the same category."""
+    if is_joined(column):
+        parts = (as_text(x).str.replace_all(r"[/\\]", r"\$0") for x in id_parts(column))
+        return pl.select(pl.concat_str(parts, separator="/")).to_series().alias(column.name)
     if column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.BaseExtension):
         raise SeqpressError(f'Column "{column.name}" holds {column.dtype}, not single values.')
     if column.dtype == pl.Binary:

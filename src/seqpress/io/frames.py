@@ -4,12 +4,23 @@ from typing import Any
 
 import polars as pl
 
+from seqpress.io.cells import as_text
+from seqpress.io.joined_ids import id_parts, is_joined
 from seqpress.io.readers import is_pandas
 
 
 def to_input_type(result: Any, data: Any) -> Any:
-    """pandas for pandas."""
-    return result.to_pandas() if is_pandas(data) and isinstance(result, pl.DataFrame) else result
+    """A result as the user gets it: pandas for pandas, and with the id's own columns."""
+    if not isinstance(result, pl.DataFrame):
+        return result
+    result = with_id_columns(result)
+    return result.to_pandas() if is_pandas(data) else result
+
+
+def with_id_columns(result: pl.DataFrame) -> pl.DataFrame:
+    if not result.width or not is_joined(result.to_series()):
+        return result
+    return keyed(pl.DataFrame(id_parts(result.to_series())), result[:, 1:])
 
 
 def dedupe_names(users: list[pl.Series], ours: list[pl.Series]) -> list[pl.Series]:
@@ -31,6 +42,8 @@ def keyed(keys: pl.DataFrame, columns: pl.DataFrame) -> pl.DataFrame:
 
 def as_words(column: pl.Series) -> pl.Series:
     """Values of any type as people read them."""
+    if is_joined(column):
+        return as_text(column)
     if column.dtype == pl.Duration:
         days = column.dt.total_seconds(fractional=True) / 86_400
         return days.round_sig_figs(4).cast(pl.String) + " days"

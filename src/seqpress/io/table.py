@@ -9,6 +9,7 @@ from typing import Self
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
+from seqpress.io.joined_ids import JOINT, joining, part_names
 
 Log = Callable[[str], None]
 
@@ -56,6 +57,12 @@ def respellings(names: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
     return {found[0]: name for name, found in matches.items() if len(found) == 1}
 
 
+def _cleaned(text: pl.Expr) -> pl.Expr:
+    """A text file's cells without padding, and null where they are empty."""
+    stripped = text.str.strip_chars()
+    return pl.when(~stripped.is_in(["", r"\N"])).then(stripped)
+
+
 @dataclass(frozen=True)
 class Table:
     frame: pl.LazyFrame = field(default_factory=pl.LazyFrame)
@@ -89,7 +96,23 @@ class Table:
         return reasons | dict.fromkeys(indexes, "a saved index, or a column without a name")
 
     def aligned(self, wanted: Iterable[str]) -> Self:
-        """With the user's spelling for names that differ in letter case or spacing alone."""
+        """With the wanted spelling of each name, and an id of several columns as one."""
+        wanted = list(wanted)
+        joined = [name for name in wanted if JOINT in name and name not in self.schema]
+        table = self._respelled([part for name in wanted for part in part_names(name)])
+        for parts in map(part_names, joined):
+            table.require(parts)
+            columns = {name: table._cell(name) for name in parts}
+            frame = table.frame.with_columns(joining(columns)).drop(pl.selectors.by_name(parts))
+            table = replace(table, frame=frame)
+        return table
+
+    def _cell(self, name: str) -> pl.Expr:
+        column = pl.selectors.by_name(name).as_expr()
+        return _cleaned(column) if self.separator and self.schema[name] == pl.String else column
+
+    def _respelled(self, wanted: list[str]) -> Self:
+        """For names that differ in letter case or spacing alone."""
         if not (renames := respellings(self.schema.names(), wanted)):
             return self
         partitions = [renames.get(name, name) for name in self.partitions]
@@ -133,8 +156,7 @@ class Table:
         )
         if not self.separator:
             return rows
-        cleaned = pl.selectors.string().str.strip_chars()
-        return rows.with_columns(pl.when(~cleaned.is_in(["", r"\N"])).then(cleaned).name.keep())
+        return rows.with_columns(_cleaned(pl.selectors.string()).name.keep())
 
     def stream(self, columns: Iterable[str]) -> pl.LazyFrame:
         """What `collect` would give, unread."""
