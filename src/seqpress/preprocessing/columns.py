@@ -8,6 +8,8 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.fitted_time import FittedTime
+from seqpress.inputs.further_dates import counts_time
+from seqpress.inputs.name_hints import CODE, QUANTITY, TIME, hint, is_numbering
 from seqpress.inputs.packed import refuse_packed
 from seqpress.inputs.roles import Roles, check_names
 from seqpress.io.cells import as_text
@@ -15,8 +17,6 @@ from seqpress.io.date_text import spells_dates
 from seqpress.io.numbers import CURRENCY, MISSING, holds_numbers, spells_numbers
 from seqpress.io.table import ROW, Table
 from seqpress.preprocessing.codes import look_like_codes
-from seqpress.preprocessing.further_dates import counts_time
-from seqpress.preprocessing.name_hints import CODE, QUANTITY, TIME, hint, is_numbering
 
 CATEGORY = "category"
 NUMBER = "number"
