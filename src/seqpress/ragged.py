@@ -9,6 +9,7 @@ import numpy as np
 
 BATCH_EVENTS = 2**18
 BATCH_SEQUENCES = 2048
+ONLY_TABLE = ""  # the name of an input that is no dict of tables
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -66,7 +67,13 @@ class Ragged:
         """Each event's position in its sequence."""
         return ranges(np.zeros(len(self), np.int64), self.lengths)
 
-    def _gather(self, rows: np.ndarray, lengths: np.ndarray) -> Self:
+    def gather(self, rows: np.ndarray | slice, lengths: np.ndarray) -> Self:
+        """These events, as sequences of these lengths. A slice shares this one's memory."""
+        if isinstance(rows, slice):
+            offsets = offsets_of(lengths)
+            return replace(
+                self, codes=self.codes[rows], numbers=self.numbers[rows], offsets=offsets
+            )
         codes = self.codes.take(rows, axis=0)
         numbers = self.numbers.take(rows, axis=0)
         return replace(self, codes=codes, numbers=numbers, offsets=offsets_of(lengths))
@@ -76,31 +83,64 @@ class Ragged:
         lengths = self.lengths[sequences]
         if isinstance(sequences, slice) and sequences.step is None:
             start = self.offsets[sequences.indices(len(self))[0]]
-            rows = slice(start, start + lengths.sum())
-            offsets = offsets_of(lengths)
-            return replace(
-                self, codes=self.codes[rows], numbers=self.numbers[rows], offsets=offsets
-            )
-        return self._gather(ranges(self.offsets[:-1][sequences], lengths), lengths)
+            return self.gather(slice(start, start + lengths.sum()), lengths)
+        return self.gather(ranges(self.offsets[:-1][sequences], lengths), lengths)
 
     def crop(self, sequences: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:
         """One stretch of each of `sequences`; `starts` count from the sequence's first event."""
-        return self._gather(ranges(self.offsets[sequences] + starts, lengths), lengths)
-
-    def batches(self) -> Iterator[Self]:
-        return map(self.take, batch_slices(self.lengths))
+        return self.gather(ranges(self.offsets[sequences] + starts, lengths), lengths)
 
     def keep(self, events: np.ndarray) -> Self:
         """The events at which a mask is true."""
         lengths = np.bincount(self.owners[events], minlength=len(self))
-        return self._gather(np.flatnonzero(events), lengths)
+        return self.gather(np.flatnonzero(events), lengths)
+
+
+@dataclass(frozen=True)
+class TextEvents(Ragged):
+    """Each event's only code is the place of its text among `texts`."""
+
+    texts: Ragged  # of tokens
 
 
 def concatenate(parts: list[Ragged]) -> Ragged:
-    codes, numbers, lengths = zip(*((x.codes, x.numbers, x.lengths) for x in parts), strict=True)
-    return Ragged(
-        np.concatenate(codes), np.concatenate(numbers), offsets_of(np.concatenate(lengths))
-    )
+    codes = np.concatenate([part.codes for part in parts])
+    numbers = np.concatenate([part.numbers for part in parts])
+    offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+    if not (texts := [part.texts for part in parts if isinstance(part, TextEvents)]):
+        return Ragged(codes, numbers, offsets)
+    firsts = offsets_of(np.array([len(own) for own in texts]))[:-1]
+    codes[:, 0] += np.repeat(firsts, [len(part.codes) for part in parts])
+    return TextEvents(codes, numbers, offsets, concatenate(texts))
+
+
+@dataclass(frozen=True)
+class RaggedDict:
+    """The same entities in each table, and in each text or vector field, which is "table.field"."""
+
+    by_name: dict[str, Ragged]
+
+    @classmethod
+    def of(cls, only: Ragged) -> Self:
+        return cls({ONLY_TABLE: only})
+
+    def __len__(self) -> int:
+        return len(next(iter(self.by_name.values())))
+
+    def __getitem__(self, name: str) -> Ragged:
+        return self.by_name[name]
+
+    def take(self, entities: np.ndarray | slice) -> Self:
+        return type(self)({name: x.take(entities) for name, x in self.by_name.items()})
+
+    def batch_slices(self) -> list[slice]:
+        return batch_slices(np.sum([x.lengths for x in self.by_name.values()], axis=0))
+
+    def batches(self) -> Iterator[Self]:
+        return map(self.take, self.batch_slices())
+
+    def followed_by(self, other: Self) -> Self:
+        return type(self)({name: concatenate([x, other[name]]) for name, x in self.by_name.items()})
 
 
 @dataclass(frozen=True)

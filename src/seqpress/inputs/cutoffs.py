@@ -2,19 +2,20 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
-from seqpress.inputs.cutoff_scale import check_scale
+from seqpress.inputs.cutoff_scale import Range, check_scale
 from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories, sort_order
 from seqpress.inputs.ids import ids_like
+from seqpress.io.frames import keyed
 from seqpress.io.paths import FORMATS, suffix
-from seqpress.io.readers import open_table
+from seqpress.io.readers import is_pandas, is_path, is_records, open_table
 from seqpress.io.table import ROW, Table
 from seqpress.io.time_units import PER_SECOND, guess_unit
 from seqpress.io.times import TimeReading, typed_times
@@ -25,19 +26,36 @@ AS_OF = "as_of"
 
 
 class Cutoff(NamedTuple):
-    keep: np.ndarray  # per row
-    cutoff_times: np.ndarray  # one for all, or one per row of an as_of table
+    cutoff_times: np.ndarray  # one for all, one per listed moment, or one per row of a table
+    lookback: float | None
+    cuts: bool  # else every event is kept, however late
     table: Table | None = None
     rows: pl.DataFrame | None = None  # the table's row numbers, ids and moments
+    moments: pl.Series | None = None  # of a list
+
+    def keeps(self, times: np.ndarray) -> np.ndarray:
+        """Which events some history may hold."""
+        keep = times < (self.cutoff_times.max(initial=-np.inf) if self.cuts else np.inf)
+        if self.lookback is not None:
+            keep &= times >= self.cutoff_times.min(initial=np.inf) - self.lookback
+        return keep
+
+    @property
+    def is_one_moment(self) -> bool:
+        return self.table is None and self.moments is None
 
     def keyed(self, known: pl.Series) -> tuple[pl.DataFrame, np.ndarray]:
-        """An as_of table's keys and moments, sorted by both. `known` holds the events' ids."""
+        """A table's or a list's keys and moments, sorted by both. `known` holds the events' ids."""
+        if self.moments is not None:
+            ids, moments = np.divmod(np.arange(len(known) * len(self.moments)), len(self.moments))
+            keys = keyed(known.gather(ids).to_frame(), self.moments.gather(moments).to_frame())
+            return keys, self.cutoff_times[moments]
         assert self.table
         assert self.rows is not None
-        numbers, ids, times = self.rows
-        ids = ids_like(known, ids, numbers, self.table)
-        order = sort_order(ids, self.cutoff_times)
-        return pl.DataFrame([ids, times])[order], self.cutoff_times[order]
+        numbers, named, times = self.rows
+        named = ids_like(known, named, numbers, self.table)
+        order = sort_order(named, self.cutoff_times)
+        return pl.DataFrame([named, times])[order], self.cutoff_times[order]
 
 
 @dataclass(frozen=True)
@@ -59,51 +77,74 @@ def cuts(as_of: Any) -> bool:
     return as_of is not None and not is_latest(as_of)
 
 
+def listed_moments(as_of: Any) -> list[Any] | None:
+    """None unless `as_of` is a list, an array or a series of moments."""
+    if isinstance(as_of, str) or is_records(as_of) or _is_keyed_series(as_of):
+        return None
+    is_column = (
+        isinstance(as_of, list | tuple | range | pl.Series) or getattr(as_of, "ndim", 0) == 1
+    )
+    if not is_column or any(is_path(x) and suffix(x) in FORMATS for x in islice(as_of, 1)):
+        return None
+    return list(as_of)
+
+
+def _is_keyed_series(as_of: Any) -> bool:
+    """Whether this is a pandas Series of moments by id."""
+    is_series = hasattr(as_of, "iloc") and not is_pandas(as_of)
+    return is_series and all(as_of.index.names)
+
+
 def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
-    """None if `as_of` is one moment."""
+    """None if `as_of` is one moment, or a list of them."""
     if isinstance(as_of, str) and suffix(as_of) not in FORMATS:
         return None
+    if _is_keyed_series(as_of):
+        as_of = as_of.to_frame(AS_OF)
     table = open_table(as_of, replace(events.dialect, header=None), events.log)
     return table and table.aligned(filter(None, [id, "as_of"]))
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """An input's times, and what a cut-off means among them."""
+    """A table's times, and what a cut-off means among them."""
 
     table: Table
     written: pl.Series  # the time column as it was given
     typed: pl.Series
     reading: TimeReading
     fitted_time: FittedTime | None  # the fitted model's; there is none while fitting
+    times: np.ndarray
+    span: Range | None  # the first and the last time of the whole input
 
-    @cached_property
-    def times(self) -> np.ndarray:
-        return self.reading.read(self.typed)
-
-    @cached_property
-    def _range(self) -> tuple[float, float] | None:
-        """The first and the last time of the whole input."""
-        extent = self.table.extent
-        times = self.times if extent is None else self.reading.read(extent)
-        return (float(times.min()), float(times.max())) if len(times) else None
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        written: pl.Series,
+        typed: pl.Series,
+        reading: TimeReading,
+        fitted_time: FittedTime | None,
+    ) -> Self:
+        times = reading.read(typed)
+        extent = times if table.extent is None else reading.read(table.extent)
+        span = (float(extent.min()), float(extent.max())) if len(extent) else None
+        return cls(table, written, typed, reading, fitted_time, times, span)
 
     def resolve(self, as_of: Any, lookback: float | None, id: str | None) -> Cutoff:
-        times = self.times
         if isinstance(as_of, Now):
             as_of = self._present(as_of.instant)
+        if (listed := listed_moments(as_of)) is not None:
+            moments, cutoff_times = self._read_list(listed, id)
+            return Cutoff(cutoff_times, lookback, cuts=True, moments=moments)
         if table := as_of_table(as_of, self.table, id):
             rows, cutoff_times = self._read_table(table, id)
-            return Cutoff(times < cutoff_times.max(initial=-np.inf), cutoff_times, table, rows)
+            return Cutoff(cutoff_times, lookback, cuts=True, table=table, rows=rows)
         if cuts(as_of):
             moment = self._moments(self.reading.typed_moment(as_of))[0]
-            keep = times < moment
         else:
             moment = self._latest() if is_latest(as_of) else self._usual_moment(lookback)
-            keep = np.ones(len(times), bool)
-        if lookback is not None:
-            keep &= times >= moment - lookback
-        return Cutoff(keep, np.array([moment]))
+        return Cutoff(np.array([moment]), lookback, cuts(as_of))
 
     def check_entities(self, histories: Histories, lookback: float | None) -> None:
         """Without `as_of`: the part of the check for later events that needs whole entities."""
@@ -129,15 +170,15 @@ class Timeline:
         return instant.astimezone().replace(tzinfo=None)
 
     def _latest(self) -> float:
-        if self._range is None:
+        if self.span is None:
             return 0.0
-        self.table.log(f'as_of "latest" is {self.reading.show(self._range[1])}.')
-        return self._range[1]
+        self.table.log(f'as_of "latest" is {self.reading.show(self.span[1])}.')
+        return self.span[1]
 
     def _usual_moment(self, lookback: float | None) -> float:
         """Without `as_of`: the end of the fitted data."""
         fitted_time = self.fitted_time
-        end = self._range[1] if self._range else -np.inf
+        end = self.span[1] if self.span else -np.inf
         if fitted_time is None:
             return end
         cutoff = fitted_time.ending.cutoff
@@ -157,9 +198,9 @@ class Timeline:
         return fitted_time.end
 
     def _ends(self, fitted_time: FittedTime) -> str:
-        assert self._range
+        assert self.span
         return (
-            f"The input ends at {self.reading.show(self._range[1])}, "
+            f"The input ends at {self.reading.show(self.span[1])}, "
             f"and the fitted data ended at {self.reading.show(fitted_time.end)}."
         )
 
@@ -170,10 +211,8 @@ class Timeline:
     def _moments(self, as_of: pl.Series) -> np.ndarray:
         reading = replace(self.reading, zone=self._zone_of(as_of), unit_is_given=False)
         cutoff_times = reading.read(as_of)
-        if self._range:
-            check_scale(
-                as_of, cutoff_times, self.typed, self._range, self.reading, self.fitted_time
-            )
+        if self.span:
+            check_scale(as_of, cutoff_times, self.typed, self.span, self.reading, self.fitted_time)
         return cutoff_times
 
     def _zone_of(self, as_of: pl.Series) -> str | None:
@@ -191,6 +230,18 @@ class Timeline:
                 'Write as_of (--as-of) with its zone, such as "2024-06-01T00:00+08:00".'
             )
         return fitted
+
+    def _read_list(self, listed: list[Any], id: str | None) -> tuple[pl.Series, np.ndarray]:
+        """The distinct moments in order, for the keys and as numbers."""
+        if id is None or not listed:
+            raise SeqpressError("A list for as_of needs at least one moment, and an id column.")
+        typed = [self.reading.typed_moment(moment) for moment in listed]
+        times = np.concatenate([self._moments(moment) for moment in typed])
+        times, firsts = np.unique(times, return_index=True)
+        if len({moment.dtype for moment in typed}) == 1:
+            return pl.concat(typed).gather(firsts), times
+        moments = self.reading.datetimes(times) if self.reading.calendar else pl.Series(times)
+        return moments.alias(AS_OF), times
 
     def _read_table(self, table: Table, id: str | None) -> tuple[pl.DataFrame, np.ndarray]:
         others = [x for x in table.schema if x not in (id, ROW, *table.incidental)]

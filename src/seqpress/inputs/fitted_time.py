@@ -10,12 +10,18 @@ from seqpress.io.times import DAY, SECOND, TimeReading
 from seqpress.persistence.records import stored_as
 
 
-@stored_as("reading start end lookback ending")
 @dataclass(frozen=True)
-class FittedTime:
+class TimeSpan:
     reading: TimeReading
     start: float
-    end: float  # ages count from here when no `as_of` is given
+    end: float
+
+
+@stored_as("reading start end lookback ending")
+@dataclass(frozen=True)
+class FittedTime(TimeSpan):
+    """Ages count from `end` when no `as_of` is given."""
+
     lookback: float | None
     ending: FittedEnd
 

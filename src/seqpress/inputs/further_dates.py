@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.inputs.cutoff_scale import LARGE
-from seqpress.inputs.fitted_time import FittedTime
+from seqpress.inputs.fitted_time import TimeSpan
 from seqpress.io.time_units import guess_unit, unpack_dates
 from seqpress.io.times import DAY, TimeReading
 
@@ -24,9 +24,7 @@ def _are_short_dates(values: pl.Series) -> bool:
     return 10**5 <= low <= high < 10**6 and any(not unpack_dates(x).has_nulls() for x in spellings)
 
 
-def counts_time(
-    numbers: np.ndarray, name: str, is_named_so: bool, fitted_time: FittedTime | None
-) -> bool:
+def counts_time(numbers: np.ndarray, name: str, is_named_so: bool, span: TimeSpan | None) -> bool:
     """Whether numbers are moments. Where the name does not say so, they must lie near the log's."""
     values = pl.Series(name, numbers[numbers > 0])  # 0 and -1 stand for "never"
     if values.is_empty():
@@ -34,18 +32,15 @@ def counts_time(
     unit = guess_unit(values)
     if unit != "step" and (is_named_so or (unit == "date" and values.n_unique() >= 5)):
         return True
-    if fitted_time is None:
+    if span is None:
         return False
-    if unit != "step" and fitted_time.reading.calendar:
+    if unit != "step" and span.reading.calendar:
         last = TimeReading.fit(values, None).read(values).max()
-        return bool(fitted_time.start - YEAR <= last <= fitted_time.end + 5 * YEAR)
-    if not fitted_time.reading.calendar and fitted_time.start >= LARGE:
-        reach = 3 * (fitted_time.end - fitted_time.start)
+        return bool(span.start - YEAR <= last <= span.end + 5 * YEAR)
+    if not span.reading.calendar and span.start >= LARGE:
+        reach = 3 * (span.end - span.start)
         low, high = np.percentile(values, [5, 100])
-        if (
-            fitted_time.start - reach <= low
-            and fitted_time.start <= high <= fitted_time.end + reach
-        ):
+        if span.start - reach <= low and span.start <= high <= span.end + reach:
             return True
     is_called_a_date = is_named_so and "time" not in name.lower()  # which may be a duration
     return is_called_a_date and _are_short_dates(values)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.io.cells import as_text
-from seqpress.io.joined_ids import JOINT, id_parts, is_joined, part_names, with_parts
+from seqpress.io.joined_ids import JOINT, id_parts, is_joined, join_parts, part_names, with_parts
 from seqpress.io.numbers import MISSING
 from seqpress.io.table import Table
 
@@ -141,8 +141,28 @@ def ids_like(known: pl.Series, ids: pl.Series, rows: pl.Series, table: Table) ->
 
 def places_among(known: pl.Series, ids: pl.Series) -> np.ndarray:
     """Where each id is among the distinct `known` ones, or -1."""
+    if known.dtype == ids.dtype and known.equals(ids):
+        return np.arange(len(ids))
     if known.dtype != ids.dtype or not known.dtype.is_integer():
         known = as_text(known)
         ids = as_text(ids)
     places = np.arange(len(known))
     return ids.replace_strict(known, places, default=-1, return_dtype=pl.Int64).to_numpy()
+
+
+def in_common_type(columns: list[pl.Series], name: str) -> list[pl.Series]:
+    """The ids of several tables, under one name: integers if all are numbers, and else text."""
+    by_part = zip(*map(id_parts, columns), strict=True)
+    converted = zip(*(_in_one_type(list(parts)) for parts in by_part), strict=True)
+    return [join_parts(parts, name) for parts in converted]
+
+
+def _in_one_type(columns: list[pl.Series]) -> list[pl.Series]:
+    dtypes = {column.dtype for column in columns} - {pl.Null()}
+    if len(dtypes) <= 1:
+        return [column.cast(next(iter(dtypes), pl.Null)) for column in columns]
+    if all(dtype.is_numeric() for dtype in dtypes):
+        integers = [column.cast(pl.Int64, strict=False) for column in columns]
+        if all(x.eq_missing(y).all() for x, y in zip(integers, columns, strict=True)):
+            return integers
+    return list(map(as_text, columns))

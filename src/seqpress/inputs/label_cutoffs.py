@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from seqpress.errors import SeqpressError
-from seqpress.inputs.cutoffs import AS_OF, as_of_table, cuts
+from seqpress.inputs.cutoffs import AS_OF, as_of_table, cuts, listed_moments
 from seqpress.inputs.roles import Roles
 from seqpress.io.joined_ids import part_names
 from seqpress.io.readers import is_pandas, open_table
@@ -30,7 +30,7 @@ def cutoff_for(labels: Any, as_of: Any, roles: Roles, dialect: Dialect) -> Any:
     if not (roles.id and roles.time) or roles.window:
         return as_of
     moments = _moments(labels, roles.id, dialect)
-    if moments is None or as_of_table(as_of, moments, roles.id):
+    if moments is None or listed_moments(as_of) or as_of_table(as_of, moments, roles.id):
         return as_of
     if as_of is None:
         return moments

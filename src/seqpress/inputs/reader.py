@@ -1,24 +1,24 @@
-"""From any input to its histories: the one way in, for fitting and for applying a model alike."""
+"""Read one table or array, for fitting and for applying a model alike."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing
-from seqpress.inputs import cutoffs, items, rowwise
+from seqpress.inputs import items, rowwise
+from seqpress.inputs.cutoffs import Cutoff, Timeline
 from seqpress.inputs.fitted_time import FittedTime
-from seqpress.inputs.histories import Histories, at_moments, group, including, windows
+from seqpress.inputs.histories import Histories, group, including, windows
 from seqpress.inputs.ids import NO_ID, check_ids, id_type_of
 from seqpress.inputs.interleaving import refuse_interleaved
-from seqpress.inputs.roles import Request, Roles
+from seqpress.inputs.roles import Roles
 from seqpress.inputs.wide import later_steps
 from seqpress.io.cells import as_text
 from seqpress.io.numbers import as_numbers, holds_numbers
-from seqpress.io.readers import open_array, open_table
-from seqpress.io.table import ROW, Dialect, Log, Table
+from seqpress.io.table import ROW, Table
 from seqpress.io.times import TimeReading, typed_times
 from seqpress.ragged import offsets_of
 
@@ -28,7 +28,7 @@ FIELD_LIMIT = 2_000
 class Events(NamedTuple):
     histories: Histories
     fields: list[str]
-    form: str  # "table", or one of the forms of `Items`
+    form: str  # "table", "static", or one of the forms of `Items`
     table: Table
     roles: Roles  # with what the input itself has settled
     reading: TimeReading | None = None
@@ -41,8 +41,55 @@ class Events(NamedTuple):
         return None if self.histories.keys.columns == [NO_ID] else self.histories.keys
 
 
+class TimedRows(NamedTuple):
+    """A table of events before its cut-off is known. Only its time column has been looked at."""
+
+    rows: pl.DataFrame
+    all_ids: pl.Series | None  # of a table of lists, where an entity may have no event
+    table: Table
+    fields: list[str]
+    form: str
+    roles: Roles
+    typed: pl.Series  # the time column
+
+    @property
+    def ids(self) -> pl.Series:
+        return self.rows[self.roles.id or NO_ID]
+
+    def timeline(self, reading: TimeReading, fitted_time: FittedTime | None) -> Timeline:
+        if self.roles.window:  # each window has an end of its own
+            fitted_time = None
+        written = self.rows[self.roles.time[0]]
+        return Timeline.of(self.table, written, self.typed, reading, fitted_time)
+
+    def grouped(self, timeline: Timeline, cutoff: Cutoff) -> Events:
+        """One history per entity, of the events that the cut-off leaves."""
+        roles = self.roles
+        rows = self.rows.with_columns(self.typed)
+        times = timeline.times
+        if not (keep := cutoff.keeps(times)).all():
+            rows = rows.filter(keep)
+            times = times[keep]
+        ties = (_sortable(rows[name], rows[ROW], self.table) for name in roles.time[1:])
+        ids = check_ids(rows[roles.id or NO_ID], rows[ROW], self.table)
+        return Events(
+            histories=group(rows, ids, [rows[roles.time[0]], *ties], times),
+            fields=self.fields,
+            form=self.form,
+            table=self.table,
+            roles=_with_id_type(roles, ids),
+            reading=timeline.reading,
+            lookback=cutoff.lookback,
+            is_cut=cutoff.cuts,
+        )
+
+
 def _positions(count: int) -> pl.Series:
     return pl.Series(NO_ID, np.arange(count))
+
+
+def _with_id_type(roles: Roles, ids: pl.Series) -> Roles:
+    return roles if roles.id is None or roles.id_type else replace(roles, id_type=id_type_of(ids))
 
 
 @dataclass(frozen=True)
@@ -50,43 +97,37 @@ class SequenceReader:
     """A fitted model gives its `fields` and its `fitted_time`."""
 
     roles: Roles
-    dialect: Dialect
-    log: Log
     fields: list[str] | None = None
     fitted_time: FittedTime | None = None
+    is_named: bool = False  # as one of several tables
     carries_label: bool = False  # the label column is read along with the fields
     labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
-    def opened(self, request: Request) -> Request:
-        """With its data as a `Table`, if it is one, and "now" as one moment."""
-        data = open_array(request.data)
-        if table := open_table(data, self.dialect, self.log):
-            data = replace(table, id_type=table.id_type or self.roles.id_type)
-        return request._replace(data=data, as_of=cutoffs.pinned(request.as_of))
+    def aligned(self, table: Table) -> Table:
+        table = table.aligned(self.roles.named + (self.roles.steps or self.fields or []))
+        table.require(self.roles.keys)
+        return table
 
-    def __call__(self, request: Request) -> Events:
-        roles = self.roles
-        request = self.opened(request)
-        table = request.data
-        if not roles.time and (request.as_of is not None or request.lookback is not None):
-            raise SeqpressError("as_of and lookback need a time column: pass time= (--time).")
-        if roles.window and (request.as_of is not None or request.lookback is not None):
-            raise SeqpressError("Each window has its own end, so as_of and lookback do not apply.")
-        if not isinstance(table, Table):
-            events = self._items(items.from_sequences(table, request.lengths))
-        elif request.lengths is not None:
+    def __call__(self, data: Any, lengths: Any = None) -> Events | TimedRows:
+        if not isinstance(data, Table):
+            return self._items(items.from_sequences(data, lengths))
+        if lengths is not None:
             raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
-        else:
-            table = table.aligned(roles.named + (roles.steps or self.fields or []))
-            table.require(roles.keys)
+        table = self.aligned(data)
+        roles = self.roles
+        if self.fields is None:
+            roles = replace(roles, vectors=rowwise.vector_columns(table, roles, self.is_named))
+        if not self.is_named:
             table, roles = rowwise.infer_layout(table, roles, fitting=self.fields is None)
-            settled = replace(self, roles=roles)
-            events = settled._wide(table) if roles.wide else settled._table(table, request)
-        return self._windows(events) if roles.window else events
+        settled = replace(self, roles=roles)
+        return settled._wide(table) if roles.wide else settled._table(table)
 
-    @property
-    def carried(self) -> list[str]:
-        return [self.roles.label] if self.carries_label and self.roles.label else []
+    def carried_in(self, table: Table) -> list[str]:
+        """Of several tables, only one need have the label."""
+        label = self.roles.label
+        if not (self.carries_label and label) or (self.is_named and label not in table.schema):
+            return []
+        return [label]
 
     def _choose(self, columns: list[str], incidental: Collection[str] = ()) -> list[str]:
         if self.fields is None:
@@ -124,9 +165,9 @@ class SequenceReader:
         steps = self._choose(table.schema.names(), table.incidental)
         if self.roles.steps:
             steps = later_steps(self.roles.steps, steps, table)
-        rows, lengths = rowwise.collect(table, self.roles, steps, self.carried)
+        rows, lengths = rowwise.collect(table, self.roles, steps, self.carried_in(table))
         sequences = items.from_wide(rows, steps, lengths, table)
-        carried = (rows[name].gather(sequences.rows[ROW] - 1) for name in self.carried)
+        carried = (rows[name].gather(sequences.rows[ROW] - 1) for name in self.carried_in(table))
         sequences = sequences._replace(rows=sequences.rows.with_columns(carried))
         ids = check_ids(rows[id], rows[ROW], table) if id else _positions(len(rows))
         table.refuse(
@@ -137,17 +178,22 @@ class SequenceReader:
         )
         form = "table" if id else sequences.form
         histories = histories.take(ids.arg_sort().to_numpy())
-        roles = replace(self._with_id_type(ids), steps=steps)
+        roles = replace(_with_id_type(self.roles, ids), steps=steps)
         return Events(histories, ["value"], form, table, roles)
 
-    def _table(self, table: Table, request: Request) -> Events:
+    def _table(self, table: Table) -> Events | TimedRows:
         roles = self.roles
         fields = (
             self._choose(table.schema.names(), table.incidental)
             if self.fields is None
             else self.fields
         )
-        in_lists = set(items.list_columns(table)) & {*fields, *roles.time}
+        in_lists = set(items.list_columns(table)) & {*fields, *roles.time} - set(roles.vectors)
+        if in_lists and self.is_named and in_lists.isdisjoint(roles.time):
+            raise SeqpressError(
+                f"{listing(sorted(in_lists))} holds lists, and not numbers of one length. "
+                "Leave it out with ignore= (--ignore), or make a table of its items."
+            )
         if not (in_lists or roles.id or roles.window):
             raise SeqpressError(
                 f"Say what the rows of {table.name} are: id= (--id) names the column that groups "
@@ -155,7 +201,7 @@ class SequenceReader:
                 "names a column of whole sequences, and window= (--window) cuts one long series "
                 f"into pieces. Its columns are {listing(table.schema)}."
             )
-        if len(table.files) > 1 and not (roles.time or in_lists):
+        if len(table.files) > 1 and not (roles.time or in_lists or self.is_named):
             raise SeqpressError("Several files have no row order: pass time= (--time).")
         if len(fields) > FIELD_LIMIT:
             raise SeqpressError(
@@ -164,13 +210,16 @@ class SequenceReader:
             )
         if roles.length and not in_lists:
             raise SeqpressError("length= (--length) goes with a table of one row per entity.")
-        (rows, lengths) = rowwise.collect(table, roles, fields, self.carried)
+        rows, lengths = rowwise.collect(table, roles, fields, self.carried_in(table))
         all_ids = None
         if in_lists:
             all_ids = (
                 check_ids(rows[roles.id], rows[ROW], table) if roles.id else _positions(len(rows))
             )
-            advice = f"Lists need one row per id. Otherwise, ignore {listing(sorted(in_lists))}."
+            advice = (
+                "Lists need one row per id, unless they are numbers of one length. "
+                f"Otherwise, ignore {listing(sorted(in_lists))}."
+            )
             table.refuse(~all_ids.is_first_distinct(), all_ids, rows[ROW], "repeats", advice)
             rows = items.from_lists(rows.with_columns(all_ids), lengths).rows
             all_ids = all_ids.sort()
@@ -178,101 +227,26 @@ class SequenceReader:
             rows = rows.with_columns(pl.lit(0, pl.Int64).alias(NO_ID))
         form = "lists" if in_lists and not roles.id else "table"
         if roles.time:
-            return self._timed(rows, all_ids, request, table, fields, form)
+            typed = typed_times(rows[roles.time[0]], rows[ROW], table)
+            return TimedRows(rows, all_ids, table, fields, form, roles, typed)
         ids = check_ids(rows[roles.id or NO_ID], rows[ROW], table)
         histories = group(rows, ids, [], None)
         histories = histories if all_ids is None else including(histories, all_ids)
-        return Events(histories, fields, form, table, self._with_id_type(ids))
+        return Events(histories, fields, form, table, _with_id_type(roles, ids))
 
-    def _with_id_type(self, ids: pl.Series) -> Roles:
-        if self.roles.id is None or self.roles.id_type:
-            return self.roles
-        return replace(self.roles, id_type=id_type_of(ids))
 
-    def _timed(
-        self,
-        rows: pl.DataFrame,
-        all_ids: pl.Series | None,
-        request: Request,
-        table: Table,
-        fields: list[str],
-        form: str,
-    ) -> Events:
-        """Nothing but the time column is looked at before the cut-off is applied."""
-        roles = self.roles
-        fitted_time = self.fitted_time
-        id = self.roles.id or NO_ID
-        written = rows[roles.time[0]]
-        typed = typed_times(written, rows[ROW], table)
-        rows = rows.with_columns(typed)
-        reading = fitted_time.reading if fitted_time else TimeReading.fit(typed, roles.time_unit)
-        lookback = fitted_time.lookback if fitted_time else None
-        if request.lookback is not None:
-            lookback = reading.duration(request.lookback)
-        timeline = cutoffs.Timeline(
-            table=table,
-            written=written,
-            typed=typed,
-            reading=reading,
-            fitted_time=None if roles.window else fitted_time,  # each window has an end of its own
-        )
-        as_of = request.as_of
-        times = timeline.times
-        cutoff = timeline.resolve(as_of, lookback, roles.id)
-        before = None
-        if not cutoff.keep.all():
-            before = rows[id].n_unique()
-            rows = rows.filter(cutoff.keep)
-            times = times[cutoff.keep]
-
-        order = [
-            rows[roles.time[0]],
-            *(_sortable(rows[name], rows[ROW], table) for name in roles.time[1:]),
-        ]
-        ids = check_ids(rows[id], rows[ROW], table)
-        histories = group(rows, ids, order, times)
-        if as_of is None:
-            timeline.check_entities(histories, lookback)
-        if cutoff.table:
-            keys, cutoff_times = cutoff.keyed(histories.keys.to_series())
-            histories = at_moments(histories, keys, cutoff_times, lookback)
-            if empty := np.count_nonzero(histories.lengths == 0):
-                self.log(f"{empty:,} of {len(histories):,} rows of as_of have no earlier event.")
-        else:
-            keeps_all = roles.id is None or (as_of is None and lookback is None)
-            if all_ids is not None and keeps_all:
-                histories = including(histories, all_ids)
-            elif before is not None and before > len(histories):
-                when = "before as_of" if lookback is None else "within the lookback"
-                self.log(
-                    f"Left out {before - len(histories):,} of {before:,} entities: no event {when}."
-                )
-            histories = replace(histories, cutoff_times=cutoff.cutoff_times.repeat(len(histories)))
-        return Events(
-            histories=histories,
-            fields=fields,
-            form=form,
-            table=table,
-            roles=self._with_id_type(ids),
-            reading=reading,
-            lookback=lookback,
-            is_cut=cutoffs.cuts(as_of),
-        )
-
-    def _windows(self, events: Events) -> Events:
-        roles = self.roles
-        whole = events.histories
-        assert roles.window
-        if roles.id is None and events.form == "table":
-            refuse_interleaved(whole, events.table)
-        ends = whole.rows[roles.time[0]] if roles.time else None
-        cut = windows(whole, roles.window, roles.stride or 1, ends)
-        if roles.id is None:
-            lone = events.form == "table"
-            cut = replace(
-                cut, keys=cut.keys.drop(NO_ID) if lone else cut.keys.rename({NO_ID: "item"})
-            )
-        return events._replace(histories=cut, form="table")
+def in_windows(events: Events) -> Events:
+    roles = events.roles
+    whole = events.histories
+    assert roles.window
+    if roles.id is None and events.form == "table":
+        refuse_interleaved(whole, events.table)
+    ends = whole.rows[roles.time[0]] if roles.time else None
+    cut = windows(whole, roles.window, roles.stride or 1, ends)
+    if roles.id is None:
+        lone = events.form == "table"
+        cut = replace(cut, keys=cut.keys.drop(NO_ID) if lone else cut.keys.rename({NO_ID: "item"}))
+    return events._replace(histories=cut, form="table")
 
 
 def _sortable(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.joined_ids import part_names
-from seqpress.io.table import ROW
+from seqpress.io.table import ROW, Table
 from seqpress.persistence.records import stored_as
 
 
@@ -19,7 +19,7 @@ def check_names(given: Collection[str], available: Collection[str], parameter: s
 
 @stored_as(
     "id time label fields ignore categorical numeric sequence length wide window stride "
-    "time_unit id_type steps"
+    "time_unit id_type steps text vectors dates"
 )
 @dataclass(frozen=True)
 class Roles:
@@ -38,6 +38,9 @@ class Roles:
     time_unit: str | None = None
     id_type: str | None = None  # settled by a fit
     steps: list[str] | None = None  # the columns of the fitted wide table, in order
+    text: list[str] = field(default_factory=list)
+    vectors: list[str] = field(default_factory=list)  # columns with a fixed-length list per event
+    dates: list[str] = field(default_factory=list)  # of a static table; they enter as ages
 
     @property
     def keys(self) -> list[str]:
@@ -46,7 +49,8 @@ class Roles:
     @property
     def named(self) -> list[str]:
         single = filter(None, [self.label, self.length])
-        lists = self.fields or [], self.ignore, self.categorical, self.numeric, self.sequence
+        lists = [self.fields or [], self.ignore, self.categorical, self.numeric]
+        lists += [self.sequence, self.text]
         return [*self.keys, *single, *(name for names in lists for name in names)]
 
     def check(self, columns: list[str], labels_apart: bool = False) -> None:
@@ -60,6 +64,8 @@ class Roles:
             check_names(names or [], columns, parameter)
         if both := [name for name in self.categorical if name in self.numeric]:
             raise SeqpressError(f"{listing(both)} cannot be both categorical and numeric.")
+        if both := [name for name in self.text if name in self.categorical + self.numeric]:
+            raise SeqpressError(f"{listing(both)} cannot be both text and categorical or numeric.")
         if twice := [
             name for name in self.fields or [] if name in (*part_names(self.id), *self.time, *label)
         ]:
@@ -75,7 +81,8 @@ class Roles:
             *self.ignore,
             *(set(incidental) - set(self.named)),
         }
-        return [name for name in dict.fromkeys(self.fields or columns) if name not in others]
+        names = columns if self.fields is None else self.fields
+        return [name for name in dict.fromkeys(names) if name not in others]
 
 
 class Request(NamedTuple):
@@ -83,3 +90,4 @@ class Request(NamedTuple):
     as_of: Any = None
     lookback: Any = None
     lengths: Any = None
+    ids: Table | None = None  # if given, there is one history for each of these, and no other

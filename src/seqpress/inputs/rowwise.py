@@ -7,10 +7,14 @@ import polars as pl
 
 from seqpress.errors import SeqpressError
 from seqpress.inputs import packed
+from seqpress.inputs.items import list_columns
 from seqpress.inputs.roles import Roles
 from seqpress.io.numbers import as_numbers
 from seqpress.io.table import ROW, Table
 from seqpress.io.totals import refuse_totals
+from seqpress.io.vector_cells import vector_width
+
+GLANCE = 1000  # cells
 
 
 def _starts_with_label(table: Table) -> bool:
@@ -24,6 +28,28 @@ def _starts_with_label(table: Table) -> bool:
             "Pass --label 1 if it is a label, or --no-header if it is a step."
         )
     return True
+
+
+def vector_columns(table: Table, roles: Roles, is_named: bool) -> list[str]:
+    """The columns whose lists belong to single events, or to the rows of a static table.
+
+    In a lone table of one row per id, a list is that entity's whole sequence.
+    """
+    lists = list_columns(table)
+    if not roles.id or roles.wide or set(lists) & set(roles.time):
+        return []
+    named = {*roles.categorical, *roles.numeric, *roles.sequence, *roles.text}
+    fields = set(roles.choose(table.schema.names(), table.incidental)) - named
+    names = [x for x, dtype in table.schema.items() if x in lists or dtype == pl.String]
+    found = [name for name in names if name in fields and vector_width(_first_cells(table, name))]
+    if found and (is_named or table.collect([roles.id])[roles.id].is_duplicated().any()):
+        return found
+    return []
+
+
+def _first_cells(table: Table, name: str) -> pl.Series:
+    first = table.frame.select(pl.selectors.by_name(name)).drop_nulls().head(GLANCE)
+    return replace(table, frame=first, separator=None).collect([name])[name]
 
 
 def infer_layout(table: Table, roles: Roles, fitting: bool) -> tuple[Table, Roles]:

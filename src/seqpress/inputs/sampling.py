@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError
+from seqpress.inputs.entities import Entities, EntityReader
 from seqpress.inputs.matching import within
-from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Request
 from seqpress.io.cells import stable_hash
 from seqpress.io.table import silent
@@ -47,13 +47,13 @@ def pick(
     return np.r_[first, chosen[~np.isin(chosen, first)]]
 
 
-def count_events(request: Request, reader: SequenceReader) -> pl.DataFrame:
+def count_events(request: Request, reader: EntityReader) -> pl.DataFrame:
     """Each history's keys, its number of events after the cut-off, and whether it has a label."""
-    events = replace(reader, fields=[], log=silent)(request)
-    histories = events.histories
-    label = next(iter(reader.carried), None)
-    known = within(histories, label, events.table).rows.is_not_null() if label else False
-    return histories.keys.with_columns(**{LENGTH: histories.lengths, KNOWN: known})
+    entities = replace(reader, log=silent).changed(lambda x: replace(x, fields=[]))(request)
+    known: pl.Series | bool = False
+    if events := entities.with_label():
+        known = within(events.histories, str(events.roles.label), events.table).rows.is_not_null()
+    return entities.all_keys.with_columns(**{LENGTH: entities.lengths, KNOWN: known})
 
 
 def pick_entities(counted: pl.DataFrame, labelled: Labelled | None = None) -> pl.Series:
@@ -64,12 +64,11 @@ def pick_entities(counted: pl.DataFrame, labelled: Labelled | None = None) -> pl
 
 
 def sample(
-    events: Events, most: int = SEQUENCES, labelled: np.ndarray | None = None
-) -> tuple[Events, np.ndarray]:
+    entities: Entities, most: int = SEQUENCES, labelled: np.ndarray | None = None
+) -> tuple[Entities, np.ndarray]:
     """What `pick` picks, and which of the histories those are."""
-    histories = events.histories
-    chosen = pick(histories.keys.to_series(), histories.lengths, most, labelled)
-    return events._replace(histories=histories.take(chosen)), chosen
+    chosen = pick(entities.all_keys.to_series(), entities.lengths, most, labelled)
+    return entities.take(chosen), chosen
 
 
 def split(ids: pl.Series, fraction: float, most: int = VALIDATED) -> int:

@@ -14,7 +14,8 @@ def to_input_type(result: Any, data: Any) -> Any:
     if not isinstance(result, pl.DataFrame):
         return result
     result = with_id_columns(result)
-    return result.to_pandas() if is_pandas(data) else result
+    tables = data.values() if isinstance(data, dict) else [data]
+    return result.to_pandas() if any(map(is_pandas, tables)) else result
 
 
 def with_id_columns(result: pl.DataFrame) -> pl.DataFrame:

@@ -31,6 +31,11 @@ def _is_arrow(data: Any) -> bool:
     return has_stream and not isinstance(data, pl.DataFrame | pl.LazyFrame)
 
 
+def is_frame(data: Any) -> bool:
+    is_ours = isinstance(data, Table | pl.DataFrame | pl.LazyFrame)
+    return is_ours or is_pandas(data) or _is_arrow(data)
+
+
 def is_records(data: Any) -> bool:
     """Whether this is a list of dicts, as parsed JSON is."""
     return isinstance(data, list) and bool(data) and all(isinstance(x, dict) for x in data)

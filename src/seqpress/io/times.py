@@ -184,6 +184,8 @@ class TimeReading:
         """An `as_of`, as a column of one time."""
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
+        elif isinstance(value, np.generic):
+            value = value.item()
         elif isinstance(value, dt.datetime) and value.tzinfo:
             value = value.astimezone(dt.UTC)
         try:
@@ -191,8 +193,8 @@ class TimeReading:
         except (SeqpressError, TypeError) as error:
             expected = "a date such as 2024-06-01" if self.calendar else "a number"
             raise SeqpressError(
-                f'as_of must be {expected}, "now", "latest" or a table of ids and moments; '
-                f"got {value!r}."
+                f'as_of must be {expected}, "now", "latest", a list, or a table of ids and '
+                f"moments; got {value!r}."
             ) from error
 
     def duration(self, value: Any) -> float:
