@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from seqpress.inputs.reader import Events
+from seqpress.inputs.static import STATIC
+from seqpress.io.cells import as_text
 from seqpress.io.numbers import as_numbers
 from seqpress.io.table import ROW
 from seqpress.io.times import DAY
@@ -40,6 +42,15 @@ class Aggregates(NamedTuple):
     def of(cls, columns: Iterator[Column]) -> Self:
         names, values, logged = zip(*columns, strict=True)
         return cls(list(names), np.array(values, np.float32).T, list(logged))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names = [name for part in parts for name in part.names]
+        logged = [is_logged for part in parts for is_logged in part.logged]
+        return cls(names, np.hstack([part.values for part in parts]), logged)
+
+    def renamed(self, prefix: str) -> Self:
+        return self._replace(names=[prefix + name for name in self.names])
 
     def in_units(self, column: int) -> np.ndarray:
         """A column's values without their logarithm."""
@@ -109,6 +120,30 @@ def _of_category(fields: Fields, index: int, batch: Ragged) -> Iterator[Column]:
             )
 
 
+def _static_aggregates(fields: Fields, batch: Ragged) -> Aggregates:
+    names = ["rows", *(field.name for field in fields.numbers)]
+    codes = np.full((len(batch), len(fields.categories)), -1)
+    numbers = np.full((len(batch), len(names)), np.nan)
+    codes[batch.owners] = batch.codes
+    numbers[batch.owners, 1:] = batch.numbers
+    numbers[:, 0] = batch.lengths
+    return flat_aggregates(fields.categories, codes, names, numbers)
+
+
+def vector_aggregates(name: str, batch: Ragged) -> Aggregates:
+    means = (_statistics(column, batch)[MEAN] for column in batch.numbers.T)
+    return Aggregates.of((f"mean {name} {i}", x, False) for i, x in enumerate(means))
+
+
+def joined_texts(texts: pl.Series, batch: Ragged) -> pl.Series:
+    """Each sequence's texts as one."""
+    rows = pl.DataFrame({"owner": batch.owners, "text": as_text(texts)})
+    joined = rows.group_by("owner", maintain_order=True).agg(pl.col("text").str.join(" "))
+    return pl.Series(np.arange(len(batch))).replace_strict(
+        *joined, default="", return_dtype=pl.String
+    )
+
+
 def event_aggregates(
     events: Events, fields: Fields, codes: np.ndarray, rows: pl.DataFrame
 ) -> Aggregates:
@@ -119,6 +154,9 @@ def event_aggregates(
     given = [as_numbers(rows[field.name], rows[ROW], events.table) for field in fields.numbers]
     numbers = np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)
     batch = Ragged(codes, numbers, offsets_of(events.histories.lengths))
+
+    if events.form == STATIC:
+        return _static_aggregates(fields, batch)
 
     def columns() -> Iterator[Column]:
         yield from (("events", batch.lengths, False), ("events", np.log1p(batch.lengths), True))

@@ -1,5 +1,6 @@
 """Decide which columns are categories, which are numbers, and which are set aside."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,10 +18,12 @@ from seqpress.io.date_text import spells_dates
 from seqpress.io.numbers import CURRENCY, MISSING, holds_numbers, spells_numbers
 from seqpress.io.table import ROW, Table
 from seqpress.preprocessing.codes import look_like_codes
+from seqpress.preprocessing.rich_fields import looks_like_text, repeats_often
 
 CATEGORY = "category"
 NUMBER = "number"
 DATE = "date"
+TEXT = "text"
 FURTHER_DATE = "a further date: not a field"
 FEWEST_UNIQUE = 20  # rows; in a smaller table, distinct values prove nothing
 PRICE_TIERS = 5  # so many strings such as "$5" may be the names of categories
@@ -30,6 +33,7 @@ class ColumnTypes(NamedTuple):
     categories: list[str]
     numbers: list[str]
     notes: dict[str, str]  # why a column is no field, or why integers are a category
+    texts: Sequence[str] = ()  # one whose values recur is among the categories too
 
 
 class Verdict(NamedTuple):
@@ -49,6 +53,7 @@ class Sample:
     times: np.ndarray | None = None
     fitted_time: FittedTime | None = None
     values_decide: bool = True  # whether integers may be taken as codes for their values alone
+    takes_text: bool = False
 
 
 def _integers(column: pl.Series) -> pl.Series | None:
@@ -145,6 +150,9 @@ def _judge(column: pl.Series, sample: Sample) -> Verdict:
     else:
         if is_text:
             refuse_packed(column, sample.table)
+        is_wordy = is_text or dtype in (pl.Categorical, pl.Enum)
+        if sample.takes_text and is_wordy and looks_like_text(as_text(column)):
+            return Verdict(TEXT, f"--categorical {column.name} takes it as a category alone")
         verdict = Verdict(CATEGORY, None, "different in every row" if _is_unique(column) else None)
     if len(column) > 1 and column.eq_missing(column.head(1)).all():
         return verdict._replace(set_aside="constant")
@@ -155,13 +163,17 @@ def infer_column_types(sample: Sample, names: list[str], roles: Roles) -> Column
     """A column that the user names is always a field, and so is the only one."""
     check_names(roles.categorical, names, "categorical")
     check_names(roles.numeric, names, "numeric")
-    types = ColumnTypes(categories=[], numbers=[], notes={})
+    check_names(roles.text, names, "text")
+    texts: list[str] = []
+    types = ColumnTypes(categories=[], numbers=[], notes={}, texts=texts)
     named = set(roles.fields or [])
     for name in names:
-        if name in roles.categorical or name in roles.numeric:
+        if name in roles.vectors:
+            continue
+        if name in (*roles.categorical, *roles.numeric, *roles.dates):
             (types.categories if name in roles.categorical else types.numbers).append(name)
             continue
-        verdict = _judge(sample.rows[name], sample)
+        verdict = Verdict(TEXT) if name in roles.text else _judge(sample.rows[name], sample)
         if verdict.kind == DATE and name in named:
             raise SeqpressError(
                 f"{listing([name])} holds dates, which can be time= but not a field. "
@@ -172,7 +184,11 @@ def infer_column_types(sample: Sample, names: list[str], roles: Roles) -> Column
         elif verdict.set_aside and name not in named and len(names) > 1:
             types.notes[name] = f"{verdict.set_aside}: not a field"
         else:
-            (types.categories if verdict.kind == CATEGORY else types.numbers).append(name)
+            {CATEGORY: types.categories, NUMBER: types.numbers, TEXT: texts}[verdict.kind].append(
+                name
+            )
+            if verdict.kind == TEXT and repeats_often(sample.rows[name]):
+                types.categories.append(name)
             if verdict.remark:
                 types.notes[name] = verdict.remark
     return types

@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import polars as pl
 
 from seqpress.inputs.matching import POSITION
+from seqpress.inputs.named_tables import qualified
 from seqpress.io.cells import stable_hash
 from seqpress.io.frames import as_words, dedupe_names
 from seqpress.preprocessing.aggregates import Aggregates
 from seqpress.preprocessing.fields import Category
-from seqpress.ragged import Ragged
+from seqpress.ragged import ONLY_TABLE, Ragged, RaggedDict
 
 
 class Cells(NamedTuple):
@@ -29,6 +30,47 @@ class Cells(NamedTuple):
         decoded = [x.alias(f"{x.name}_reconstructed") for x in self.expected]
         pairs = zip(self.values, dedupe_names(leading + self.values, decoded), strict=True)
         return pl.DataFrame(leading + [column for pair in pairs for column in pair])
+
+
+def merge_cells(by_table: dict[str, Cells]) -> tuple[Cells, np.ndarray]:
+    """All tables' events in one, by entity, and where each was among the tables' events in turn."""
+    owners = np.concatenate([cells.owners for cells in by_table.values()])
+    if ONLY_TABLE in by_table:
+        return by_table[ONLY_TABLE], np.arange(len(owners))
+    order = np.argsort(owners, kind="stable")
+    places = []
+    values: list[pl.Series] = []
+    expected: list[pl.Series] = []
+    start = 0
+    for table, cells in by_table.items():
+        count = len(cells.owners)
+        places.append(
+            pl.DataFrame([pl.repeat(table, count, eager=True).alias("table"), *cells.places])
+        )
+        own = pl.Series(order - start).set(
+            pl.Series((order < start) | (order >= start + count)), None
+        )
+        values += [x.gather(own).alias(qualified(table, x.name)) for x in cells.values]
+        expected += [x.gather(own).alias(qualified(table, x.name)) for x in cells.expected]
+        start += count
+    return Cells(owners[order], _stacked(places)[order], values, expected), order
+
+
+def _stacked(places: list[pl.DataFrame]) -> pl.DataFrame:
+    """Times that the tables spell in different ways become words."""
+    if len({frame["time"].dtype for frame in places if "time" in frame and len(frame)}) > 1:
+        places = [x.with_columns(as_words(x["time"])) if "time" in x else x for x in places]
+    return pl.concat([x for x in places if len(x)] or places[:1], how="diagonal")
+
+
+class Decodable(Protocol):
+    """One table's way back from the decoder."""
+
+    def cells(self, decoded: Ragged) -> Cells:
+        """The input beside its reconstruction."""
+
+    def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
+        """The input beside what the decoder expected, and each cell's loss: (events, fields)."""
 
 
 class ColumnState(NamedTuple):
@@ -66,19 +108,14 @@ class EncodedDataset(ABC):
     def take(self, rows: np.ndarray) -> Self: ...
 
     @abstractmethod
-    def batches(self) -> Iterator[Ragged]: ...
+    def batches(self) -> Iterator[RaggedDict]: ...
 
     @abstractmethod
     def aggregates(self) -> Aggregates:
         """The features that one would make by hand."""
 
     @abstractmethod
-    def cells(self, decoded: Ragged) -> Cells:
-        """The input beside its reconstruction."""
-
-    def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
-        """The input beside what the decoder expected, and each cell's loss: (events, fields)."""
-        return self.cells(expected), losses
+    def table(self, name: str) -> Decodable: ...
 
     @abstractmethod
     def column_states(self) -> list[ColumnState]: ...

@@ -1,6 +1,6 @@
-"""Event logs and series after preprocessing."""
+"""One table of events or of series after preprocessing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,18 +10,24 @@ import polars as pl
 from seqpress.inputs import items
 from seqpress.inputs.histories import Histories
 from seqpress.inputs.ids import NO_ID
-from seqpress.inputs.matching import POSITION
 from seqpress.inputs.reader import Events
+from seqpress.inputs.static import STATIC
 from seqpress.io.cells import stable_hash
 from seqpress.io.frames import dedupe_names
-from seqpress.io.table import Log, silent
+from seqpress.io.table import Log
 from seqpress.kernels.hashing import hash_bytes
 from seqpress.kernels.ties import order_ties
-from seqpress.preprocessing.aggregates import Aggregates, event_aggregates
-from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset, column_states
+from seqpress.preprocessing.aggregates import (
+    Aggregates,
+    event_aggregates,
+    joined_texts,
+    vector_aggregates,
+)
+from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
 from seqpress.preprocessing.fields import Fields
+from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.time_encoder import TimeEncoder
-from seqpress.ragged import Ragged, batch_slices, offsets_of, ranges
+from seqpress.ragged import Ragged, TextEvents, offsets_of, ranges
 
 
 def decode_events(
@@ -36,15 +42,14 @@ def decode_events(
 
 
 @dataclass(frozen=True)
-class EventDataset(EncodedDataset):
+class EventDataset:
     """Histories whose rows are encoded, and in their final order."""
 
     events: Events
     fields: Fields
     time_encoder: TimeEncoder | None
-    batch_size: int  # the most sequences
-    codes: np.ndarray
-    values: np.ndarray
+    rows: Ragged  # all as one sequence
+    rich_rows: dict[str, Ragged]  # the same, for each text or vector field
     order: np.ndarray | None  # each encoded row's place in `histories.rows`, if ties moved
 
     @classmethod
@@ -53,63 +58,55 @@ class EventDataset(EncodedDataset):
         events: Events,
         fields: Fields,
         time_encoder: TimeEncoder | None,
-        batch_size: int,
+        rich_fields: list[Text | Vector],
         log: Log,
     ) -> Self:
         histories = events.histories
         codes, values = fields.encode(histories.rows, events.table, log)
+        rows = Ragged(codes, values, np.array([0, len(codes)]))
+        rich = {field.name: field.encode(histories.rows, events.table) for field in rich_fields}
         order = None
         if histories.tied is not None and histories.tied.any():
+            if rich:
+                codes = np.hstack([codes, *(x.codes for x in rich.values())])
+                values = np.hstack([values, *(x.numbers for x in rich.values())])
             order = order_ties(histories.tied, codes, values)
-            codes = codes.take(order, axis=0)
-            values = values.take(order, axis=0)
-        return cls(events, fields, time_encoder, batch_size, codes, values, order)
+            rows = rows.gather(order, rows.lengths)
+            rich = {name: x.gather(order, x.lengths) for name, x in rich.items()}
+        return cls(events, fields, time_encoder, rows, rich, order)
 
     @property
     def histories(self) -> Histories:
         return self.events.histories
 
-    def __len__(self) -> int:
-        return len(self.histories)
-
     @property
-    def keys(self) -> pl.DataFrame | None:
-        return self.events.keys
+    def is_static(self) -> bool:
+        return self.events.form == STATIC
 
-    @property
-    def named_keys(self) -> pl.DataFrame:
-        return self.histories.keys.rename({NO_ID: POSITION}, strict=False)
-
-    @property
-    def field_names(self) -> list[str]:
-        return self.fields.order
-
-    def take(self, rows: np.ndarray) -> Self:
-        events = self.events._replace(histories=self.histories.take(rows))
-        return self.encode(events, self.fields, self.time_encoder, self.batch_size, silent)
-
-    def batches(self) -> Iterator[Ragged]:
-        return map(self.batch, batch_slices(self.histories.lengths, self.batch_size))
+    def _rows_of(self, part: slice) -> slice | np.ndarray:
+        starts = self.histories.starts[part]
+        lengths = self.histories.lengths[part]
+        starts = starts[lengths > 0]
+        lengths = lengths[lengths > 0]
+        offsets = offsets_of(lengths)
+        if len(starts) and (starts - starts[0] == offsets[:-1]).all():
+            return slice(starts[0], starts[0] + offsets[-1])
+        return ranges(starts, lengths)
 
     def batch(self, part: slice) -> Ragged:
         histories = self.histories
-        starts = histories.starts[part]
-        lengths = histories.lengths[part]
-        offsets = offsets_of(lengths)
-        if len(starts) and (starts - starts[0] == offsets[:-1]).all():
-            rows: slice | np.ndarray = slice(starts[0], starts[0] + offsets[-1])
-            codes = self.codes[rows]
-            numbers = self.values[rows]
-        else:
-            rows = ranges(starts, lengths)
-            codes = self.codes.take(rows, axis=0)
-            numbers = self.values.take(rows, axis=0)
+        rows = self._rows_of(part)
+        batch = self.rows.gather(rows, histories.lengths[part])
+        numbers = batch.numbers
         if self.time_encoder and histories.times is not None and histories.cutoff_times is not None:
             columns = self.time_encoder.encode(
-                histories.times[rows], offsets, histories.cutoff_times[part]
+                histories.times[rows], batch.offsets, histories.cutoff_times[part]
             )
             numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
-        return Ragged(codes, np.ascontiguousarray(numbers), offsets)
+        return Ragged(batch.codes, np.ascontiguousarray(numbers), batch.offsets)
+
+    def rich_batch(self, name: str, part: slice) -> Ragged:
+        return self.rich_rows[name].gather(self._rows_of(part), self.histories.lengths[part])
 
     def identities(self) -> np.ndarray:
         """A hash per history: of its id, or of its events where it has no id."""
@@ -117,8 +114,8 @@ class EventDataset(EncodedDataset):
         if histories.keys.columns[0] not in (NO_ID, "window_end"):
             return stable_hash(histories.keys.to_series())
         rows = ranges(histories.starts, histories.lengths)
-        values = np.nan_to_num(self.values[rows], nan=np.inf)  # NaN has many bit patterns
-        events = np.c_[self.codes[rows], values.view(np.int32)].copy().view(np.uint8)
+        values = np.nan_to_num(self.rows.numbers[rows], nan=np.inf)  # NaN has many bit patterns
+        events = np.c_[self.rows.codes[rows], values.view(np.int32)].copy().view(np.uint8)
         return hash_bytes(events.reshape(-1), offsets_of(histories.lengths) * events.shape[1])
 
     def gaps(self) -> pl.Series:
@@ -135,16 +132,24 @@ class EventDataset(EncodedDataset):
         rows = ranges(self.histories.starts, self.histories.lengths)
         return self.histories.rows[rows if self.order is None else self.order[rows]]
 
-    def aggregates(self) -> Aggregates:
-        rows = ranges(self.histories.starts, self.histories.lengths)
-        codes = self.codes[rows]
-        return event_aggregates(self.events, self.fields, codes, self.originals())
+    def aggregates(self, of_texts: Callable[[pl.Series], Aggregates]) -> Aggregates:
+        """`of_texts` describes each entity's joined texts."""
+        batch = self.batch(slice(None))
+        rows = self.originals()
+        parts = [event_aggregates(self.events, self.fields, batch.codes, rows)]
+        for name in self.rich_rows:
+            own = self.rich_batch(name, slice(None))
+            if isinstance(own, TextEvents):
+                parts.append(of_texts(joined_texts(rows[name], own)).renamed(f"{name}: "))
+            else:
+                parts.append(vector_aggregates(name, own))
+        return Aggregates.joined(parts)
 
     def cells(self, decoded: Ragged) -> Cells:
         rows = self.originals()
         fields, gaps = decode_events(self.fields, self.time_encoder, decoded)
         values = [self.fields.typed(rows, field.name, self.events.table) for field in fields]
-        places = [pl.Series("step", decoded.steps)]
+        places = [] if self.is_static else [pl.Series("step", decoded.steps)]
         if self.time_encoder:
             places.append(rows[self.events.roles.time[0]].alias("time"))
             values += dedupe_names(values, [self.gaps()])
@@ -154,12 +159,12 @@ class EventDataset(EncodedDataset):
         """For a table: its own time columns, and no gaps. Otherwise the decoded items."""
         cells = self.cells(decoded)
         count = len(self.fields.order)
-        if self.keys is None:
+        if self.events.keys is None:
             return items.restore(cells.expected[:count], decoded.lengths, self.events.form)
         times = self.events.roles.time
         places = self.originals()[times] if times else cells.places
         own = Cells(cells.owners, places, cells.values[:count], cells.expected[:count])
-        return own.table(self.keys)
+        return own.table(self.events.keys)
 
     def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
         # The network's order is numbers, the gap, then categories.
@@ -171,4 +176,8 @@ class EventDataset(EncodedDataset):
 
     def column_states(self) -> list[ColumnState]:
         numbers = [field.name for field in self.fields.numbers]
-        return column_states(self.fields.categories, self.codes, numbers, self.values)
+        states = column_states(self.fields.categories, self.rows.codes, numbers, self.rows.numbers)
+        rows = self.histories.rows
+        for name in self.rich_rows.keys() - self.fields.order:
+            states.append(ColumnState(name, rows[name].null_count() / max(len(rows), 1), None))
+        return states

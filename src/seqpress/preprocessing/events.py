@@ -1,4 +1,4 @@
-"""What a model has learned about its input, and the encoding of histories as ragged batches."""
+"""What a model has learned about one table, and the encoding of its histories."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,10 +12,12 @@ from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories
 from seqpress.inputs.later_events import FittedEnd
 from seqpress.inputs.matching import POSITION
-from seqpress.inputs.reader import Events, SequenceReader
+from seqpress.inputs.reader import Events
 from seqpress.inputs.roles import Roles
+from seqpress.inputs.static import STATIC
 from seqpress.io.frames import dedupe_names
-from seqpress.io.table import Dialect, Log
+from seqpress.io.joined_ids import part_names
+from seqpress.io.table import ROW, Log
 from seqpress.io.times import is_regular
 from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.columns import (
@@ -28,11 +30,11 @@ from seqpress.preprocessing.columns import (
 )
 from seqpress.preprocessing.event_dataset import EventDataset, decode_events
 from seqpress.preprocessing.fields import Fields
+from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.scaling import Scaler
 from seqpress.preprocessing.time_encoder import CYCLES, TimeEncoder, measure
-from seqpress.ragged import BATCH_SEQUENCES, Layout, Ragged, offsets_of, ranges
-
-SERIES_BATCH = 384  # a series has many features, and a large array of them would be fresh memory
+from seqpress.preprocessing.word_vectors import WordVectors
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged, offsets_of, ranges
 
 
 def _constant_within_entities(histories: Histories, names: list[str]) -> list[str]:
@@ -49,7 +51,11 @@ def _constant_within_entities(histories: Histories, names: list[str]) -> list[st
 def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes:
     histories = events.histories
     roles = events.roles
-    if events.form.startswith("array") or roles.wide:  # their values were put there on purpose
+    if events.form == STATIC:  # an entity's row recurs at each of its cut-offs
+        rows = histories.rows.unique(ROW, keep="first", maintain_order=True)
+        sample = Sample(rows, events.table, bool(events.table.separator), takes_text=True)
+        types = infer_column_types(sample, events.fields, roles)
+    elif events.form.startswith("array") or roles.wide:  # their values were put there on purpose
         sample = Sample(histories.rows, events.table, from_text=False, values_decide=False)
         types = infer_column_types(sample, events.fields, replace(roles, fields=events.fields))
     else:
@@ -60,6 +66,7 @@ def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes
             owners=histories.owners(),
             times=histories.times,
             fitted_time=fitted_time,
+            takes_text=events.form != "tokens",
         )
         types = infer_column_types(sample, events.fields, roles)
     if fitted_time is None:
@@ -76,51 +83,64 @@ def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes
     return types
 
 
-def _fit_time(events: Events) -> tuple[TimeEncoder | None, bool]:
-    """The encoder of the time column, if there is one, and whether its steps are regular."""
+def _fitted_time(events: Events) -> FittedTime | None:
     histories = events.histories
     if not events.reading or histories.times is None or histories.cutoff_times is None:
-        return None, True
-    times = histories.times[ranges(histories.starts, histories.lengths)]
-    calendar = events.reading.calendar
-    measures = measure(times, offsets_of(histories.lengths), histories.cutoff_times, calendar)
-    fitted = FittedTime(
+        return None
+    return FittedTime(
         reading=events.reading,
-        start=times.min(),
+        start=histories.times[histories.starts].min(),
         end=histories.cutoff_times.max(),
         lookback=events.lookback,
         ending=FittedEnd.fit(histories, events.is_cut),
     )
+
+
+def _fit_time(events: Events) -> tuple[TimeEncoder | None, bool]:
+    """The encoder of the time column, if there is one, and whether its steps are regular."""
+    histories = events.histories
+    if not (fitted := _fitted_time(events)):
+        return None, True
+    assert histories.times is not None
+    assert histories.cutoff_times is not None
+    times = histories.times[ranges(histories.starts, histories.lengths)]
+    calendar = fitted.reading.calendar
+    measures = measure(times, offsets_of(histories.lengths), histories.cutoff_times, calendar)
     scalers = {name: Scaler.fit(values, linear=False) for name, values in measures.items()}
     return TimeEncoder(fitted, scalers, CYCLES if calendar else {}), is_regular(measures["gap"])
 
 
-@stored_as("roles fields time kind length form notes")
+@stored_as("roles fields time kind length form notes texts vectors")
 @dataclass(frozen=True)
 class EventPreprocessor:
     roles: Roles
     fields: Fields
     time_encoder: TimeEncoder | None
-    kind: str  # "events" or "series"
+    kind: str  # "events", "series" or "static"
     length: int  # the median
     form: str
     notes: dict[str, str]  # remarks on columns, for the user
+    texts: list[Text]
+    vectors: list[Vector]
 
     @classmethod
-    def fit(cls, events: Events, kind: str) -> Self:
+    def fit(cls, events: Events, kind: str, word_vectors: WordVectors | None = None) -> Self:
         """`events` has no empty history. `kind` may also be "auto"."""
         histories = events.histories
+        rows = histories.rows
         time_encoder, regular = _fit_time(events)
         fitted_time = time_encoder.fitted if time_encoder else None
-        categories, numbers, notes = _column_types(events, fitted_time)
-        if not (categories or numbers or time_encoder):
+        categories, numbers, notes, texts = _column_types(events, fitted_time)
+        vectors = events.roles.vectors
+        if not (categories or numbers or time_encoder or texts or vectors):
             raise SeqpressError("There is nothing to learn from: no field, and no time column.")
         if kind == "series" and not numbers:
             raise SeqpressError('kind="series" needs a number field.')
-        if kind == "auto":
-            kind = "series" if regular and numbers and not categories else "events"
-        linear = kind == "series"
-        fields = Fields.fit(histories.rows, categories, numbers, events.table, linear)
+        if events.form == STATIC:
+            kind = STATIC
+        elif kind == "auto":
+            kind = "series" if regular and numbers and not (categories or texts) else "events"
+        fields = Fields.fit(rows, categories, numbers, events.table, linear=kind == "series")
         for name in _constant_within_entities(histories, fields.order):
             notes[name] = "constant within every entity: if it is a label, pass it as label"
         return cls(
@@ -131,24 +151,31 @@ class EventPreprocessor:
             length=int(np.median(histories.lengths)),
             form=events.form,
             notes=notes,
+            texts=[Text.fit(rows[name], word_vectors) for name in texts],
+            vectors=[Vector.fit(rows[name]) for name in vectors],
         )
 
     @property
     def fitted_time(self) -> FittedTime | None:
         return self.time_encoder.fitted if self.time_encoder else None
 
+    def with_fitted_time(self, fitted: FittedTime) -> Self:
+        assert self.time_encoder
+        return replace(self, time_encoder=replace(self.time_encoder, fitted=fitted))
+
     def moved_to(self, events: Events) -> Self:
         """For newer data: the same codes and scales, with ages counting from that data's end."""
-        cutoff_times = events.histories.cutoff_times
-        if self.time_encoder is None or cutoff_times is None:
+        if not (self.fitted_time and (newer := _fitted_time(events))):
             return self
-        fitted = replace(
-            self.time_encoder.fitted,
-            end=cutoff_times.max(),
-            lookback=events.lookback,
-            ending=FittedEnd.fit(events.histories, events.is_cut),
-        )
-        return replace(self, time_encoder=replace(self.time_encoder, fitted=fitted))
+        return self.with_fitted_time(replace(newer, start=self.fitted_time.start))
+
+    @property
+    def rich_fields(self) -> list[Text | Vector]:
+        return [*self.texts, *self.vectors]
+
+    @property
+    def field_names(self) -> list[str]:
+        return list(dict.fromkeys(self.fields.order + [x.name for x in self.rich_fields]))
 
     @property
     def layout(self) -> Layout:
@@ -159,41 +186,48 @@ class EventPreprocessor:
             length=self.length,
         )
 
-    def reader(self, dialect: Dialect, log: Log) -> SequenceReader:
-        """One that reads later inputs as the fitted one was read."""
-        return SequenceReader(self.roles, dialect, log, self.fields.order, self.fitted_time)
-
     def encode(self, events: Events, log: Log) -> EventDataset:
-        batch_size = SERIES_BATCH if self.kind == "series" else BATCH_SEQUENCES
-        return EventDataset.encode(events, self.fields, self.time_encoder, batch_size, log)
+        return EventDataset.encode(events, self.fields, self.time_encoder, self.rich_fields, log)
 
     def decode(self, decoded: Ragged, keys: pl.DataFrame | None) -> Any:
         """Decoded sequences, in the form that the fitted input had."""
         fields, gaps = decode_events(self.fields, self.time_encoder, decoded)
-        if self.form != "table" and keys is None:
+        if self.form not in ("table", STATIC) and keys is None:
             return items.restore(gaps + fields, decoded.lengths, self.form)
         if keys is None:
             keys = pl.DataFrame({POSITION: np.arange(len(decoded))})
         owners = dedupe_names(fields, keys[decoded.owners].get_columns())
-        steps = dedupe_names(owners + fields, [pl.Series("step", decoded.steps), *gaps])
-        return pl.DataFrame(owners + steps + fields)
+        places = [] if self.form == STATIC else [pl.Series("step", decoded.steps), *gaps]
+        return pl.DataFrame(owners + dedupe_names(owners + fields, places) + fields)
 
-    def describe(self) -> str:
-        """Which column was taken as what."""
-        roles = self.roles
+    def _field_roles(self) -> dict[str, str]:
         fields = self.fields
-        lines = [(roles.id, "id")] if roles.id else []
-        if self.time_encoder:
-            lines.append((roles.time[0], f"time: {self.time_encoder.reading}"))
-            lines += [(name, "order within a time") for name in roles.time[1:]]
         taken = {x.name: f"category of {len(x.vocabulary):,} values" for x in fields.categories}
         for number in fields.numbers:
             within = "" if number.within is None else fields.categories[number.within].name
             taken[number.name] = f"number, scaled within {within}" if within else "number"
-        lines += [(name, taken[name]) for name in fields.order]
+        taken |= dict.fromkeys(self.roles.dates, "date, as its age at the cut-off")
+        for field in self.rich_fields:
+            also = f", and {taken[field.name]}" if field.name in taken else ""
+            taken[field.name] = f"{field}{also}"
+        return taken
+
+    def describe(self, table: str) -> str:
+        """Which column was taken as what."""
+        roles = self.roles
+        lines = [(name, "id") for name in part_names(roles.id)]
+        if self.time_encoder:
+            lines.append((roles.time[0], f"time: {self.time_encoder.reading}"))
+            lines += [(name, "order within a time") for name in roles.time[1:]]
+        taken = self._field_roles()
+        lines += [(name, taken[name]) for name in self.field_names]
         lines += [(roles.label, "label: not a field")] if roles.label else []
         lines += [(roles.length, "each row's length")] if roles.length else []
         lines += [(name, "ignored") for name in roles.ignore]
-        kind = "regular series" if self.kind == "series" else "event sequences"
-        heading = f"Columns, read as {kind} of median length {self.length:,}:"
-        return describe_columns(heading, lines, self.notes)
+        reading = {
+            "events": f"event sequences of median length {self.length:,}",
+            "series": f"regular series of median length {self.length:,}",
+            STATIC: "a static table, which as_of cannot protect from later knowledge",
+        }
+        subject = "Columns" if table == ONLY_TABLE else f'Columns of "{table}"'
+        return describe_columns(f"{subject}, read as {reading[self.kind]}:", lines, self.notes)

@@ -25,7 +25,7 @@ from seqpress.preprocessing.columns import (
 from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset, column_states
 from seqpress.preprocessing.fields import Category, encode_categories
 from seqpress.preprocessing.scaling import HUGE, robust_bounds
-from seqpress.ragged import Layout, Ragged
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict
 
 VOCABULARY = 1_000  # each category is an input of its own, so a field keeps fewer than in a log
 MEASURED = 20_000  # rows that set the scales
@@ -143,6 +143,10 @@ class RowPreprocessor:
         sizes = [field.size for field in self.categories]
         return Layout(categories=sizes, values=len(self.numbers), clock=[], length=1)
 
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {ONLY_TABLE: self.layout}
+
     def encode(self, rows: Rows, log: Log) -> "RowDataset":
         codes = np.empty((len(rows.numbers), 0), np.int32)
         if self.categories:
@@ -204,9 +208,13 @@ class RowDataset(EncodedDataset):
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, rows=self.rows.take(rows), data=self.data.take(rows))
 
-    def batches(self) -> Iterator[Ragged]:
+    def batches(self) -> Iterator[RaggedDict]:
         size = batch_rows(self.preprocessor.layout)
-        return (self.data.take(slice(at, at + size)) for at in range(0, max(len(self), 1), size))
+        data = RaggedDict.of(self.data)
+        return (data.take(slice(at, at + size)) for at in range(0, max(len(self), 1), size))
+
+    def table(self, name: str) -> Self:
+        return self
 
     def aggregates(self) -> Aggregates:
         fitted = self.preprocessor
@@ -222,6 +230,9 @@ class RowDataset(EncodedDataset):
         values = [*(pl.Series(name, x, nan_to_null=True) for name, x in numbers), *self.rows.others]
         expected = [table[column.name] for column in values]
         return Cells(np.arange(len(self)), pl.DataFrame(), values, expected)
+
+    def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
+        return self.cells(expected), losses
 
     def column_states(self) -> list[ColumnState]:
         fitted = self.preprocessor

@@ -13,7 +13,7 @@ from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.aggregates import Aggregates, text_aggregates, word_traits
 from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset
 from seqpress.preprocessing.tokens import UNKNOWN, Tokens
-from seqpress.ragged import Layout, Ragged
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict
 
 CAPTION = 200  # characters
 
@@ -52,8 +52,11 @@ class TextDataset(EncodedDataset):
         given = self.given._replace(texts=self.given.texts.gather(rows), keys=keys)
         return replace(self, given=given, data=self.data.take(rows))
 
-    def batches(self) -> Iterator[Ragged]:
-        return self.data.batches()
+    def batches(self) -> Iterator[RaggedDict]:
+        return RaggedDict.of(self.data).batches()
+
+    def table(self, name: str) -> Self:
+        return self
 
     def aggregates(self) -> Aggregates:
         return text_aggregates(self.texts)
@@ -92,7 +95,11 @@ class TextPreprocessor:
 
     @property
     def layout(self) -> Layout:
-        return Layout(categories=[len(self.tokens.vocabulary) + 2], values=0, clock=[], length=1)
+        return self.tokens.layout
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {ONLY_TABLE: self.layout}
 
     def encode(self, texts: Texts, log: Log) -> TextDataset:
         dataset = TextDataset(texts, self.tokens, self.tokens.encode(texts.texts))

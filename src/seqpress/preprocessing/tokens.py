@@ -12,7 +12,7 @@ import polars as pl
 import tokenizers
 
 from seqpress.persistence.records import stored_as
-from seqpress.ragged import Ragged, offsets_of
+from seqpress.ragged import Layout, Ragged, offsets_of
 
 UNKNOWN = "<unk>"
 CONTINUES = "##"
@@ -105,6 +105,10 @@ class Tokens:
         """Strings or token lists, as strings with single spaces and none at either end."""
         texts = texts if texts.dtype == pl.String else texts.list.join(" ")
         return texts.str.replace_all(r"\s{2,}|[\s&&[^ ]]", " ").str.strip_chars()
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(categories=[len(self.vocabulary) + 2], values=0, clock=[], length=1)
 
     def describe(self, column: str | None) -> str:
         source = f'Column "{column}" is' if column else "The input is"
