@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from seqpress.ragged import Layout, Ragged
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged
 
 T = TypeVar("T")
 Features: TypeAlias = np.ndarray | csr_array  # (sequences, width); NaN counts as the column's mean
 
 
 class Batch:
-    """The sequences that all blocks read, and the results that several of them need."""
+    """The sequences that one table's blocks read, and the results that several of them need."""
 
     def __init__(self, events: Ragged) -> None:
         self.events = events
@@ -33,12 +33,17 @@ class Block(ABC):
     name: ClassVar[str]
     version: ClassVar[int] = 1
 
-    def __init__(self, **parameters: Any) -> None:
+    def __init__(self, table: str = ONLY_TABLE, /, **parameters: Any) -> None:
+        self.table = table  # what it reads of a `RaggedDict`
         self.parameters = parameters  # JSON values and arrays
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what a block has cached, which may suit one processor alone."""
-        return {"parameters": self.parameters}
+        return {"table": self.table, "parameters": self.parameters}
+
+    def replaced(self, **changes: Any) -> Self:
+        """A copy with other parameters."""
+        return type(self)(self.table, **self.parameters | changes)
 
     @property
     @abstractmethod

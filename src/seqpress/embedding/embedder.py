@@ -9,13 +9,14 @@ import numpy as np
 from seqpress.embedding.block import Batch, Block, Features
 from seqpress.embedding.categories import CategoryDeviations, CategoryShares, CategoryStatistics
 from seqpress.embedding.dense_block import DenseCode
+from seqpress.embedding.field_blocks import TextField, VectorField
 from seqpress.embedding.filters import FilterStatistics, SeriesShape
 from seqpress.embedding.lstm_blocks import LstmCell, LstmStates
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import NumberStatistics, RecentActivity, Summary
 from seqpress.embedding.text_blocks import TextContent, Topics
 from seqpress.kernels.runtime import aligned
-from seqpress.ragged import Layout, Ragged
+from seqpress.ragged import Layout, RaggedDict
 
 KINDS: list[type[Block]] = [
     CategoryDeviations,
@@ -30,27 +31,34 @@ KINDS: list[type[Block]] = [
     SeriesShape,
     Summary,
     TextContent,
+    TextField,
     Topics,
+    VectorField,
 ]
-ONLY_TABLE = "input"
 
 B = TypeVar("B", bound=Block)
 
 
-def compute_features(blocks: list[Block], batch: Batch) -> list[Features]:
+def batches_of(inputs: RaggedDict) -> dict[str, Batch]:
+    return {name: Batch(events) for name, events in inputs.by_name.items()}
+
+
+def compute_features(blocks: list[Block], batches: dict[str, Batch]) -> list[Features]:
     features = []
     for block in blocks:
+        batch = batches[block.table]
         features.append(block.compute(batch))
         batch.outputs[block.name] = features[-1]
     return features
 
 
-def _read_block(spec: dict[str, Any], layout: Layout) -> Block:
+def _read_block(spec: dict[str, Any], layouts: dict[str, Layout]) -> Block:
     kinds = {(kind.name, kind.version): kind for kind in KINDS}
-    if (key := (spec["name"], spec["version"])) not in kinds or spec["table"] != ONLY_TABLE:
+    if (key := (spec["name"], spec["version"])) not in kinds:
         raise ValueError(f'the block "{key[0]}", version {key[1]}, needs a newer seqpress')
-    block = kinds[key](**spec["parameters"])
-    block.check(layout)
+    block = kinds[key](spec["table"], **spec["parameters"])
+    block.require(block.table in layouts, "table")
+    block.check(layouts[block.table])
     block.require(block.width == spec["width"], "width")
     return block
 
@@ -61,19 +69,19 @@ class Embedder:
     projection: Projection | None  # without one, the only block's features are the vector
     columns: list[str]
 
-    def embed(self, events: Ragged) -> np.ndarray:
+    def embed(self, inputs: RaggedDict) -> np.ndarray:
         """-> (sequences, dim)"""
-        features = compute_features(self.blocks, Batch(events))
+        features = compute_features(self.blocks, batches_of(inputs))
         return features[0] if self.projection is None else self.projection(features)
 
-    def embed_all(self, batches: Iterable[Ragged], count: int) -> np.ndarray:
+    def embed_all(self, batches: Iterable[RaggedDict], count: int) -> np.ndarray:
         """The vectors of `count` sequences that come in batches."""
         # One array from the start: small results left between large temporaries fragment the heap.
         vectors = aligned(count, len(self.columns))
         start = 0
-        for events in batches:
-            vectors[start : start + len(events)] = self.embed(events)
-            start += len(events)
+        for inputs in batches:
+            vectors[start : start + len(inputs)] = self.embed(inputs)
+            start += len(inputs)
         return vectors
 
     def block(self, kind: type[B]) -> B:
@@ -84,7 +92,7 @@ class Embedder:
             {
                 "name": block.name,
                 "version": block.version,
-                "table": ONLY_TABLE,
+                "table": block.table,
                 "parameters": block.parameters,
                 "width": block.width,
             }
@@ -97,8 +105,8 @@ class Embedder:
         return {"blocks": blocks, "projection": projection, "columns": self.columns}
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any], layout: Layout) -> Self:
-        blocks = [_read_block(spec, layout) for spec in stored["blocks"]]
+    def from_stored(cls, stored: dict[str, Any], layouts: dict[str, Layout]) -> Self:
+        blocks = [_read_block(spec, layouts) for spec in stored["blocks"]]
         columns = [str(name) for name in stored["columns"]]
         if stored["projection"] is None:
             (only,) = blocks

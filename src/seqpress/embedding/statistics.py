@@ -9,7 +9,7 @@ from seqpress.kernels import pooling
 from seqpress.kernels.pooling import FIRST, LAST, MEAN, PRESENT, SPREAD, describe
 from seqpress.ragged import Layout, Ragged
 
-STATISTICS = {"mean": MEAN, "spread": SPREAD, "first": FIRST, "last": LAST}
+STATISTICS = {"mean": MEAN, "spread": SPREAD, "first": FIRST, "last": LAST, "present": PRESENT}
 
 
 def _one_group(events: Ragged) -> np.ndarray:

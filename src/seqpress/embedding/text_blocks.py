@@ -90,10 +90,13 @@ class Topics(Block):
     def _cosines(self) -> LinearMap:
         return LinearMap(self.parameters["centres"].T)
 
-    def compute(self, batch: Batch) -> np.ndarray:
-        content = unit_rows(batch.outputs[TextContent.name] - self.parameters["mean"], floor=1e-3)
+    def margins(self, content: np.ndarray) -> np.ndarray:
+        content = unit_rows(content - self.parameters["mean"], floor=1e-3)
         margins = self._cosines(content, np.float32(-self.parameters["threshold"]))
         return np.maximum(margins, 0, out=margins)
+
+    def compute(self, batch: Batch) -> np.ndarray:
+        return self.margins(np.asarray(batch.outputs[TextContent.name]))
 
     def check(self, layout: Layout) -> None:
         shape = (self.width, len(self.parameters["mean"]))
