@@ -18,6 +18,7 @@ class SequenceNetwork(nn.Module):
     """The decoder and the bridge may sit on a GPU. The solved maps stay on the CPU."""
 
     length_range: Tensor
+    usual_score: Tensor  # stands in for an entity without rows, where there are several tables
 
     def __init__(self, layout: Layout, config: SequenceConfig) -> None:
         super().__init__()
@@ -29,6 +30,7 @@ class SequenceNetwork(nn.Module):
         self.to_length = Affine(config.dim, 1)
         self.to_shape = Affine(config.dim, config.grid * layout.values)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
+        self.register_buffer("usual_score", torch.zeros(1))
         # A whole vector is wide enough to give most oddities back, and its leading part is not.
         self.to_leading = Affine(config.dim, config.dim)
         self.to_leading.weight.fill_diagonal_(1.0)
@@ -42,6 +44,7 @@ class SequenceNetwork(nn.Module):
             "to_shape": stored_linear(self.to_shape),
             "to_leading": stored_linear(self.to_leading),
             "length_range": self.length_range,
+            "usual_score": self.usual_score,
         }
 
     def place(self, device: torch.device) -> None:
@@ -111,7 +114,8 @@ class SequenceNetwork(nn.Module):
         leading = self.to_leading(torch.from_numpy(vectors))
         events, _, losses = self._teacher_forced_loss(batch, leading)
         totals = np.bincount(events.owners, losses.sum(1).numpy(), len(batch))
-        return (totals / np.maximum(events.lengths, 1)).astype(np.float32)
+        scores = totals / np.maximum(events.lengths, 1)
+        return np.where(events.lengths > 0, scores, self.usual_score.item()).astype(np.float32)
 
     @torch.no_grad()
     def field_losses(self, batch: Ragged, vectors: np.ndarray) -> tuple[Ragged, np.ndarray]:

@@ -32,9 +32,9 @@ class Checkpoints(NamedTuple):
 
 
 def _fingerprint(fit: Fit, parameters: dict[str, Any]) -> str:
-    arrays = fit.data.arrays
+    arrays = fit.arrays()
     if fit.earlier:
-        arrays += leaves(fit.earlier.network.weights).values()
+        arrays += leaves([network.weights for network in fit.earlier.networks.values()]).values()
     named = {str(i): np.ascontiguousarray(array) for i, array in enumerate(arrays)}
     return model_file.digest(json.dumps(parameters), named)
 

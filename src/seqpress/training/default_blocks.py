@@ -104,3 +104,12 @@ def recency_blocks(layout: Layout) -> list[Block]:
     )
     groupings = _groupings(layout).values()
     return [*(CategoryDeviations(**x, phases=PHASES) for x in groupings), activity]
+
+
+def static_blocks(layout: Layout, number_names: list[str]) -> list[Block]:
+    """Whether there is a row, its numbers and whether they are given, and its categories."""
+    columns: list[dict[str, Any]] = [{"name": "count", "statistic": "log_count"}]
+    for suffix, statistic in (("", "last"), ("_given", "present")):
+        for number, name in enumerate(number_names):
+            columns.append({"name": name + suffix, "statistic": statistic, "number": number})
+    return [Summary(columns=columns), *(shares for shares, _ in share_blocks(layout))]

@@ -15,7 +15,8 @@ from seqpress.nn.dense import DenseNetwork
 from seqpress.nn.layers import torch_generator
 from seqpress.nn.stored import StoredDenseNetwork
 from seqpress.nn.weights import restore, to_arrays
-from seqpress.training.fit import Fitted, TrainingData
+from seqpress.ragged import ONLY_TABLE
+from seqpress.training.fit import Fitted, TrainingData, arrays_of
 from seqpress.training.loop import Callback, TrainConfig, train_on_split
 
 GREEDY_SHARE = 0.4  # of the budget, for all the layers together
@@ -48,7 +49,10 @@ class DenseFit:
         self.regularisation = regularisation
         self.network = DenseNetwork(config)
         if earlier:
-            restore(self.network.stored(), earlier.network.weights)
+            restore(self.network.stored(), earlier.networks[ONLY_TABLE].weights)
+
+    def arrays(self) -> list[np.ndarray]:
+        return arrays_of(self.data.sequences)
 
     def run(self, config: TrainConfig, device: torch.device, callback: Callback) -> None:
         split = self.data.split
@@ -85,7 +89,8 @@ class DenseFit:
             weights["code_mean"] = code.mean(0)
             weights["code_unit"] = deviation.clip(min=max(0.1 * float(deviation.mean()), 1e-3))
         embedder = Embedder([self._block(weights)], None, [str(i) for i in range(dim)])
-        return Fitted(embedder, StoredDenseNetwork(self.data.layout, self.config, weights))
+        network = StoredDenseNetwork(self.data.layout, self.config, weights)
+        return Fitted(embedder, {ONLY_TABLE: network})
 
     def _block(self, weights: dict[str, Any]) -> DenseCode:
         layers = zip(weights["weights"], weights["biases"], self.config.activations, strict=True)

@@ -10,7 +10,6 @@ from seqpress.embedding.lstm import top_features
 from seqpress.embedding.statistics import Summary
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.nn.config import SequenceConfig
-from seqpress.nn.decoder import Target
 from seqpress.nn.layers import to_device
 from seqpress.ragged import Ragged
 from seqpress.training import noise
@@ -19,8 +18,8 @@ from seqpress.training.default_blocks import profile_blocks, recency_blocks
 from seqpress.training.fit import Fitted, TrainingData
 from seqpress.training.forecast import Forecaster
 from seqpress.training.pca import Group
-from seqpress.training.pooled_fit import PooledFit
 from seqpress.training.screening import screen
+from seqpress.training.sequence_fit import SequenceFit
 
 DECODED_STEPS = 24  # of a sequence, while the encoder trains
 SCREENED = 2048  # sequences
@@ -30,7 +29,7 @@ EVENT_WEIGHTS = {"lstm_states": 1.3, "number_statistics": 0.5, "summary": 1, "re
 SERIES_STATES = 0.3
 
 
-class FieldsFit(PooledFit):
+class FieldsFit(SequenceFit):
     """Of categories and numbers, decoded by position.
 
     `profile` names the number fields, or is None if the LSTM's states are the only features.
@@ -38,21 +37,19 @@ class FieldsFit(PooledFit):
 
     def __init__(
         self,
+        name: str,
         data: TrainingData,
         config: SequenceConfig,
         rng: np.random.Generator,
         earlier: Fitted | None,
         profile: list[str] | None,
     ) -> None:
-        super().__init__(data, config, rng, earlier)
+        super().__init__(name, data, config, rng, earlier)
         self.profile = profile
         self.informative_fields = list(range(len(self.layout.categories)))
         self.add_code_layer()
         self.to_length = nn.Linear(config.context_size, 1)
         self.training_heads.append(self.to_length)
-
-    def target(self, data: Ragged, rows: np.ndarray, most: int, rng: np.random.Generator) -> Target:
-        return self.decoder.target(data, rows, *noise.stretches(data.lengths[rows], most, rng))
 
     def denoising_loss(
         self, clean: Ragged, pooled: Tensor, rng: np.random.Generator, training: bool
@@ -80,13 +77,14 @@ class EventFit(FieldsFit):
 
     def __init__(
         self,
+        name: str,
         data: TrainingData,
         config: SequenceConfig,
         rng: np.random.Generator,
         earlier: Fitted | None,
         profile: list[str] | None,
     ) -> None:
-        super().__init__(data, config, rng, earlier, profile)
+        super().__init__(name, data, config, rng, earlier, profile)
         fitted = data.fitted
         rows = np.arange(min(len(fitted), SCREENED))
         stretches = noise.stretches(fitted.lengths[rows], 4 * self.longest_crop, rng)
@@ -141,13 +139,14 @@ class SeriesFit(FieldsFit):
 
     def __init__(
         self,
+        name: str,
         data: TrainingData,
         config: SequenceConfig,
         rng: np.random.Generator,
         earlier: Fitted | None,
         profile: list[str] | None,
     ) -> None:
-        super().__init__(data, config, rng, earlier, profile)
+        super().__init__(name, data, config, rng, earlier, profile)
         self.auxiliary_head = Contrast(self.encoder.width)
         self.training_heads.append(self.auxiliary_head)
 

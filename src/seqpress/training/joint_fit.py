@@ -1,105 +1,199 @@
-"""A model whose vector is a projection of pooled states and of further blocks."""
+"""Fit a sequence model: train each table's encoder, solve one projection, finish the decoders."""
 
-from abc import abstractmethod
+from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from seqpress.embedding.block import Batch, Block
-from seqpress.embedding.embedder import Embedder, compute_features
+from seqpress.embedding.block import Block
+from seqpress.embedding.embedder import Embedder, batches_of, compute_features
 from seqpress.embedding.filters import SeriesShape
-from seqpress.embedding.lstm import top_features
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import Summary
+from seqpress.inputs.named_tables import qualified
 from seqpress.kernels.runtime import aligned
-from seqpress.nn.layers import dropout
-from seqpress.ragged import Ragged, batch_slices, offsets_of
+from seqpress.ragged import RaggedDict, offsets_of
 from seqpress.training import pca
-from seqpress.training.pca import Group, PCAConfig
-from seqpress.training.sequence_fit import SOLVED_SEQUENCES, SequenceFit, Solved, assign
+from seqpress.training.field_features import field_groups
+from seqpress.training.fit import Fitted, JointData, arrays_of
+from seqpress.training.loop import Callback, TrainConfig
+from seqpress.training.pca import Group, Guide, PCAConfig
+from seqpress.training.table_fit import TableFit, assign
 
-ENCODED_STEPS = 96
+SOLVED_SEQUENCES = 16_384  # the most that the projection is solved for
 SOLVED_VALUES = 2**27  # the most features that are held for solving
+LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
+FORECAST_WEIGHT = 0.7
 
 
-def _columns_of(kind: type[Block], blocks: list[Block], spans: list[slice]) -> slice:
-    own = (span for block, span in zip(blocks, spans, strict=True) if isinstance(block, kind))
-    return next(own, slice(0, 0))
+class Solved(NamedTuple):
+    embedder: Embedder
+    vectors: Tensor  # of the first entities
 
 
-class PooledFit(SequenceFit):
+class Features(NamedTuple):
+    """All blocks' columns side by side, for the first entities."""
+
+    blocks: list[Block]
+    spans: list[slice]
+    sample: RaggedDict
+    table: Tensor
+    contexts: dict[str, Tensor]  # what each table's decoder has been reading
+
+    def spans_of(self, kind: type[Block]) -> list[tuple[Block, slice]]:
+        pairs = zip(self.blocks, self.spans, strict=True)
+        return [(block, span) for block, span in pairs if isinstance(block, kind)]
+
+
+def _summary_columns(features: Features) -> dict[str, int]:
+    """By name. The tables take turns, so that each gets its most useful columns."""
+    ranked = [
+        (rank, qualified(block.table, column["name"], "_"), span.start + rank)
+        for block, span in features.spans_of(Summary)
+        for rank, column in enumerate(block.parameters["columns"])
+    ]
+    columns: dict[str, int] = {}
+    for _, name, index in sorted(ranked, key=lambda column: column[0]):
+        columns.setdefault(name, index)
+    return columns
+
+
+class JointFit:
     BREADTH = 0.6
 
-    to_code: nn.Linear  # stands in for the projection while the encoder trains
+    def __init__(
+        self,
+        data: JointData,
+        tables: list[TableFit],
+        field_blocks: list[Block],
+        rng: np.random.Generator,
+        earlier: Fitted | None,
+    ) -> None:
+        self.data = data
+        self.tables = tables
+        self.field_blocks = field_blocks  # of text and vector fields, which need no training
+        self.rng = rng
+        self.earlier = earlier
+        self.dim = tables[0].config.dim
+        self.solved: Solved | None = None
 
-    def add_code_layer(self) -> None:
-        self.to_code = nn.Linear(self.encoder.width, self.config.context_size)
-        self.training_heads.append(self.to_code)
+    def arrays(self) -> list[np.ndarray]:
+        arrays = [x for own in self.data.inputs.by_name.values() for x in arrays_of(own)]
+        return arrays if self.data.labels is None else [*arrays, self.data.labels]
 
-    @abstractmethod
-    def groups_of(self, block: Block) -> list[Group]:
-        """How the PCA weights a block's columns. Blocks that it leaves out must come last."""
+    def _budgets(self, config: TrainConfig) -> list[TrainConfig]:
+        if len(self.tables) == 1:
+            return [config]
+        largest = max(self.tables, key=lambda table: len(table.data.sequences.codes))
+        first, rest = config.split(LARGEST_SHARE, self.data.split)
+        others = []
+        for left in range(len(self.tables) - 1, 0, -1):
+            own, rest = rest.split(1 / left, self.data.split)
+            others.append(own)
+        return [first if table is largest else others.pop() for table in self.tables]
 
-    def forecast_directions(self) -> Tensor:
-        """(leading columns, count): what the projection must keep."""
-        return torch.zeros(0, 0).float()
+    def run(self, config: TrainConfig, device: torch.device, callback: Callback) -> None:
+        for table in self.tables:
+            table.prepare(device)
+        budgets = zip(self.tables, self._budgets(config), strict=True)
+        left = [table.train_encoder(budget, callback) for table, budget in budgets]
+        self.solved = self.solve(self.rng)
+        vectors = self.all_vectors(self.solved)
+        for table, budget in zip(self.tables, left, strict=True):
+            own = vectors[torch.from_numpy(self.data.inputs[table.name].lengths > 0)]
+            table.train_decoder(self.solved.embedder, own, budget, callback)
+            if len(self.tables) > 1:
+                table.note_usual_score(own)
 
-    @property
-    def longest_crop(self) -> int:
-        return ENCODED_STEPS * (self.bank["stride"] if self.bank else 1)
+    def all_vectors(self, solved: Solved) -> Tensor:
+        rest = self.data.inputs.take(slice(len(solved.vectors), None))
+        later = solved.embedder.embed_all(rest.batches(), len(rest))
+        return torch.cat([solved.vectors, torch.from_numpy(later)])
 
-    def context_of(self, pooled: Tensor, rng: np.random.Generator | None = None) -> Tensor:
-        return self.to_code(dropout(top_features(pooled), self.config.dropout, rng))
+    def export(self) -> Fitted:
+        # In the first stage, nothing trains on the maps that solving sets.
+        embedder = (self.solved or self.solve(np.random.default_rng(0))).embedder
+        for table in self.tables:
+            embedder = replace(embedder, blocks=table.current_blocks(embedder.blocks))
+        return Fitted(embedder, {table.name: table.export() for table in self.tables})
 
-    def _feature_table(
-        self, blocks: list[Block], spans: list[slice], sample: Ragged
-    ) -> tuple[Tensor, Tensor]:
-        """The features side by side, and each sequence's context."""
-        table = aligned(len(sample), spans[-1].stop)
-        contexts = []
-        for rows in batch_slices(sample.lengths):
-            batch = Batch(sample.take(rows))
-            for span, features in zip(spans, compute_features(blocks, batch), strict=True):
-                table[rows, span] = (
-                    features if isinstance(features, np.ndarray) else features.toarray()
-                )
-            contexts.append(self.contexts_of(blocks[0], batch))
-        return torch.from_numpy(table), torch.cat(contexts)
+    @torch.no_grad()
+    def solve(self, rng: np.random.Generator) -> Solved:
+        """Solve all that has a closed form: the projection, and the maps from a vector."""
+        features = self._features({x.name: x.blocks_to_solve(rng) for x in self.tables})
+        solved = self.project(features, rng)
+        for table in self.tables:
+            lengths = self.data.inputs[table.name].lengths[: self.data.size]
+            table.solve_maps(solved.vectors, features.contexts[table.name], lengths, rng)
+        return solved
 
-    def solve_embedder(self, blocks: list[Block], rng: np.random.Generator) -> Solved:
+    def _features(self, by_table: dict[str, list[Block]]) -> Features:
+        blocks = [*self.field_blocks, *(block for own in by_table.values() for block in own)]
         edges = offsets_of(np.array([block.width for block in blocks])).tolist()
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         count = min(self.data.size, SOLVED_SEQUENCES, SOLVED_VALUES // edges[-1])
-        sample = self.data.sequences.take(slice(count))
-        table, contexts = self._feature_table(blocks, spans, sample)
+        sample = self.data.inputs.take(slice(count))
+        table = aligned(count, edges[-1])
+        contexts: dict[str, list[Tensor]] = {name: [] for name in by_table}
+        for rows in sample.batch_slices():
+            batches = batches_of(sample.take(rows))
+            for span, own in zip(spans, compute_features(blocks, batches), strict=True):
+                table[rows, span] = own if isinstance(own, np.ndarray) else own.toarray()
+            for fit in self.tables:
+                contexts[fit.name].append(fit.contexts_of(by_table[fit.name], batches[fit.name]))
+        joined = {name: torch.cat(parts) for name, parts in contexts.items()}
+        return Features(blocks, spans, sample, torch.from_numpy(table), joined)
 
-        summaries = [x.parameters["columns"] for x in blocks if isinstance(x, Summary)]
-        names = [column["name"] for columns in summaries for column in columns]
+    def _weight(self, name: str) -> float:
+        """A table counts for less if few entities have rows in it."""
+        return float(np.mean(self.data.inputs[name].lengths > 0)) ** 0.5
+
+    def _groups(self, block: Block) -> list[Group]:
+        fit = next((table for table in self.tables if table.name == block.table), None)
+        groups = fit.groups_of(block) if fit else field_groups(block)
+        return [x._replace(weight=x.weight * self._weight(block.table)) for x in groups]
+
+    def _guides(self, features: Features) -> list[Guide]:
+        pairs = reversed(list(zip(features.blocks, features.spans, strict=True)))
+        starts = {block.table: span.start for block, span in pairs}
+        return [
+            Guide(starts[x.name], x.forecast_directions(), FORECAST_WEIGHT * self._weight(x.name))
+            for x in self.tables
+            if x.name in starts
+        ]
+
+    def project(self, features: Features, rng: np.random.Generator) -> Solved:
+        count = len(features.table)
+        summary = _summary_columns(features)
         chosen = None
         earlier = None
         if self.earlier:
             embedder = self.earlier.embedder
-            chosen = [names.index(name) for name in embedder.columns if name in names]
-            earlier = torch.from_numpy(embedder.embed_all(sample.batches(), count))
+            chosen = [summary[name] for name in embedder.columns if name in summary]
+            earlier = torch.from_numpy(embedder.embed_all(features.sample.batches(), count))
         labels = self.data.labels
         config = PCAConfig(
-            dim=self.config.dim,
-            groups=[group for block in blocks for group in self.groups_of(block)],
-            summary=_columns_of(Summary, blocks, spans),
+            dim=self.dim,
+            groups=[group for block in features.blocks for group in self._groups(block)],
+            summary=list(summary.values()),
             chosen=chosen,
-            shape=_columns_of(SeriesShape, blocks, spans),
+            shape=next((span for _, span in features.spans_of(SeriesShape)), slice(0, 0)),
             breadth=self.BREADTH,
-            forecasts=self.forecast_directions(),
+            guides=self._guides(features),
             labels=None if labels is None else torch.from_numpy(labels[:count]),
             label_weight=self.data.label_weight,
             earlier=earlier,
         )
-        solution = pca.solve(table, config, rng)
+        solution = pca.solve(features.table, config, rng)
 
-        assign(self.network.to_shape, *solution.to_shape)
-        parts = [BlockProjection(*(x[span] for x in solution.projection)) for span in spans]
-        columns = [names[i] for i in solution.chosen]
-        columns += [str(i) for i in range(self.config.dim - len(columns))]
-        return Solved(Embedder(blocks, Projection(parts), columns), solution.vectors, contexts)
+        assign(self.tables[0].network.to_shape, *solution.to_shape)  # only a lone table has one
+        parts = [
+            BlockProjection(*(x[span] for x in solution.projection)) for span in features.spans
+        ]
+        names = {index: name for name, index in summary.items()}
+        columns = [names[index] for index in solution.chosen]
+        columns += [str(i) for i in range(self.dim - len(columns))]
+        return Solved(Embedder(features.blocks, Projection(parts), columns), solution.vectors)

@@ -21,7 +21,6 @@ CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding e
 LIMIT = 12.0  # standard deviations at which a feature is cut off
 MEASURED = 2048  # rows that tell how many directions a block has
 SHAPE_WEIGHT = 0.3
-FORECAST_WEIGHT = 0.7
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
 SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
@@ -35,14 +34,22 @@ class Group(NamedTuple):
     evenness: float = 1.0  # 1 standardises the columns, and 0 leaves their relative sizes
 
 
+class Guide(NamedTuple):
+    """Directions among neighbouring columns that the components must keep."""
+
+    start: int
+    directions: Tensor  # (columns, count)
+    weight: float
+
+
 class PCAConfig(NamedTuple):
     dim: int
     groups: list[Group]  # the leading columns; only these enter the components
-    summary: slice  # the columns that may pass through as they are
+    summary: list[int]  # the columns that may pass through as they are
     chosen: list[int] | None  # those of them that do, if an earlier fit has chosen
     shape: slice
     breadth: float  # from 0 to 1: how much more a group weighs for a higher effective rank
-    forecasts: Tensor  # (leading columns, count): directions that must be kept
+    guides: list[Guide]
     labels: Tensor | None  # (rows, outputs), NaN where unknown
     label_weight: float
     earlier: Tensor | None  # (rows, dim): another model's vectors, which the new ones follow
@@ -127,8 +134,8 @@ def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solutio
 
     chosen = config.chosen
     if chosen is None:
-        chosen = _distinct(table[:, config.summary], dim // 4)
-    columns = config.summary.start + torch.tensor(chosen, dtype=torch.int64)
+        chosen = [config.summary[i] for i in _distinct(table[:, config.summary], dim // 4)]
+    columns = torch.tensor(chosen, dtype=torch.int64)
     units = deviation[columns].clamp(min=CONSTANT)
     summaries = table[:, columns] / units
     weights = table.new_zeros(table.shape[1], dim)
@@ -139,8 +146,10 @@ def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solutio
     parts = zip(config.groups, grouped.split(widths, 1), strict=True)
     scale = torch.cat([_scales(group, x, config.breadth, rng) for group, x in parts])
     grouped.mul_(scale)
-    forecasts = pad(config.forecasts, (0, 0, 0, len(scale) - len(config.forecasts)))
-    guides = [((forecasts / scale[:, None]).nan_to_num_(0, 0, 0), FORECAST_WEIGHT)]
+    guides = []
+    for start, directions, weight in config.guides:
+        directions = pad(directions, (0, 0, start, len(scale) - start - len(directions)))
+        guides.append(((directions / scale[:, None]).nan_to_num_(0, 0, 0), weight))
     if config.labels is not None:
         guides.append((label_directions(grouped, config.labels, rng), config.label_weight))
 

@@ -1,14 +1,15 @@
 """The textbook seq2seq model: the final cell state is the vector, and nothing is projected."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from seqpress.embedding.block import Batch, Block
+from seqpress.embedding.block import Block
 from seqpress.embedding.embedder import Embedder
 from seqpress.embedding.lstm import final_states
 from seqpress.embedding.lstm_blocks import LstmCell
-from seqpress.training.sequence_fit import SOLVED_SEQUENCES, SequenceFit, Solved
+from seqpress.training.joint_fit import Features, JointFit, Solved
+from seqpress.training.pca import Group
+from seqpress.training.sequence_fit import SequenceFit
 
 ENCODED_STEPS = 256
 
@@ -30,13 +31,11 @@ class PlainFit(SequenceFit):
         target = self.target(crops.clean, np.arange(len(rows)), ENCODED_STEPS, rng)
         return self.reconstruction_loss(self.context_of(pooled), target, True, rng, training)
 
-    def solve_embedder(self, blocks: list[Block], rng: np.random.Generator) -> Solved:
-        (cell,) = blocks
-        vectors = []
-        contexts = []
-        for events in self.data.fitted.take(slice(SOLVED_SEQUENCES)).batches():
-            batch = Batch(events)
-            vectors.append(torch.from_numpy(cell.compute(batch)))
-            contexts.append(self.contexts_of(cell, batch))
-        embedder = Embedder(blocks, None, [str(i) for i in range(cell.width)])
-        return Solved(embedder, torch.cat(vectors), torch.cat(contexts))
+    def groups_of(self, block: Block) -> list[Group]:
+        return []
+
+
+class UnprojectedFit(JointFit):
+    def project(self, features: Features, rng: np.random.Generator) -> Solved:
+        columns = [str(i) for i in range(self.dim)]
+        return Solved(Embedder(features.blocks, None, columns), features.table)

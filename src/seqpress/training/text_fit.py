@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from seqpress.embedding.block import Batch, Block
+from seqpress.embedding.embedder import Embedder
 from seqpress.embedding.statistics import Summary
 from seqpress.embedding.text_blocks import TextContent, Topics
 from seqpress.nn.config import SequenceConfig
 from seqpress.nn.weights import seeded, to_arrays
+from seqpress.ragged import ONLY_TABLE, RaggedDict
 from seqpress.training import noise
 from seqpress.training.fit import Fitted, TrainingData
+from seqpress.training.joint_fit import SOLVED_SEQUENCES, JointFit, Solved
 from seqpress.training.loop import Loss
 from seqpress.training.pca import Group
-from seqpress.training.pooled_fit import PooledFit
-from seqpress.training.sequence_fit import DECODED_STEPS, SOLVED_SEQUENCES, Solved
+from seqpress.training.sequence_fit import SequenceFit
+from seqpress.training.table_fit import DECODED_STEPS
 from seqpress.training.text_features import fit_topics
 
 TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
@@ -26,12 +29,11 @@ TOPIC_WEIGHT = 1.8
 REWORDED = 0.15
 
 
-class TextFit(PooledFit):
+class TextFit(SequenceFit):
     """Call `start` before `run`."""
 
     ENCODER_SHARE = 0.35
     CROPPED = 3
-    BREADTH = 0.0
     VALIDATED_CODES = math.inf
 
     content: TextContent
@@ -43,7 +45,7 @@ class TextFit(PooledFit):
         rng: np.random.Generator,
         earlier: Fitted | None,
     ) -> None:
-        super().__init__(data, config, rng, earlier)
+        super().__init__(ONLY_TABLE, data, config, rng, earlier)
         self.table = self.encoder.events.tables[0].requires_grad_(not config.frozen_table)
         if not earlier:
             self.table.data.mul_(TABLE_SCALE)
@@ -60,9 +62,7 @@ class TextFit(PooledFit):
             given = torch.from_numpy(pretrained)
             given = given * TABLE_SCALE / given.square().nanmean().sqrt().clamp(min=1e-12)
             self.table[: len(given)] = torch.where(given.isnan(), self.table[: len(given)], given)
-            self.content = TextContent(
-                **content.parameters | {"word_vectors": to_arrays(self.table)}
-            )
+            self.content = content.replaced(word_vectors=to_arrays(self.table))
         with seeded(int(self.rng.integers(2**63))):
             self.add_code_layer()
 
@@ -73,7 +73,7 @@ class TextFit(PooledFit):
     def with_encoder(self, block: Block, weights: dict[str, Any]) -> Block:
         if isinstance(block, TextContent) and block.parameters["word_vectors"] is not None:
             (table,) = weights["events"]["embeddings"]
-            return TextContent(**block.parameters | {"word_vectors": table})
+            return block.replaced(word_vectors=table)
         return super().with_encoder(block, weights)
 
     def groups_of(self, block: Block) -> list[Group]:
@@ -89,18 +89,18 @@ class TextFit(PooledFit):
         target = self.target(crops.clean, np.arange(len(rows)), DECODED_STEPS, rng)
         return self.reconstruction_loss(context, target, True, rng, training)
 
-    def solve_embedder(self, blocks: list[Block], rng: np.random.Generator) -> Solved:
+    def blocks_to_solve(self, rng: np.random.Generator) -> list[Block]:
         """Without pretrained vectors, topics only blur what the words already tell."""
-        lstm, content, *_, count = blocks
-        if content.parameters["word_vectors"] is not None:
-            sample = self.data.fitted.take(slice(SOLVED_SEQUENCES))
-            blocks = [lstm, content, fit_topics(content.compute(Batch(sample)), rng), count]
-        return super().solve_embedder(blocks, rng)
+        lstm, content, *_, count = self.current_blocks(self.blocks)
+        if content.parameters["word_vectors"] is None:
+            return [lstm, content, count]
+        sample = self.data.fitted.take(slice(SOLVED_SEQUENCES))
+        return [lstm, content, fit_topics(content.compute(Batch(sample)), rng), count]
 
     def solve_leading(self, vectors: Tensor, rng: np.random.Generator) -> None:
         """A text is odd where its whole vector cannot spell it, so nothing is left out."""
 
-    def decoder_objective(self, solved: Solved) -> Loss:
+    def decoder_objective(self, embedder: Embedder, vectors: Tensor) -> Loss:
         """Texts are cheap to embed, so the decoder practises on ones that it cannot memorise."""
         data = self.data.sequences
         table_learns = self.config.shared_table and not self.config.frozen_table
@@ -110,10 +110,18 @@ class TextFit(PooledFit):
             texts = data.crop(rows, np.zeros_like(rows), lengths)
             if training:
                 texts = noise.reword(texts, data, REWORDED, rng)
-            embedder = solved.embedder
+            current = embedder
             if table_learns:
-                embedder = replace(embedder, blocks=self.current_blocks(embedder.blocks))
-            vectors = torch.from_numpy(embedder.embed(texts))
+                current = replace(embedder, blocks=self.current_blocks(embedder.blocks))
+            vectors = torch.from_numpy(current.embed(RaggedDict.of(texts)))
             return self.vector_loss(texts, np.arange(len(rows)), vectors, rng, training)
 
         return loss
+
+
+class JointTextFit(JointFit):
+    BREADTH = 0.0
+
+    def all_vectors(self, solved: Solved) -> Tensor:
+        """None is needed, since the decoder embeds its own texts."""
+        return torch.zeros(len(self.data.inputs), 0)
