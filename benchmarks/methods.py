@@ -39,7 +39,7 @@ def reduced(x, data, seed):
 def pooled_states(model, data, seed):
     """The LSTM's pooled states with nothing beside them."""
     block = model.embedder_.block(LstmStates)
-    states = [block.compute(Batch(events)) for events in model.encode(data.inputs).batches()]
+    states = [block.compute(Batch(x[block.table])) for x in model.encode(data.inputs).batches()]
     return reduced(np.concatenate(states), data, seed)
 
 

@@ -57,6 +57,36 @@ def make_customers(count=300, seed=0):
     )
 
 
+def make_tables(users=40, seed=0):
+    """Visits of all users, orders of every second one and of user 100, and a static table.
+
+    That lacks user 1, and also has users 101 and 102, who joined in 2023 and in March 2024.
+    """
+    rng = np.random.default_rng(seed)
+    buyers = np.repeat(np.r_[0:users:2, 100], 3)
+    days = rng.integers(90, size=len(buyers)) * np.timedelta64(1, "D")
+    orders = pl.DataFrame(
+        {
+            "user": buyers,
+            "at": np.datetime64(START, "us") + days,
+            "payment": rng.choice(["card", "cash"], len(buyers)),
+            "amount": rng.lognormal(3, 1, len(buyers)).round(2),
+        }
+    )
+    known = np.r_[0, 2:users, 101, 102]
+    joined = np.datetime64("2023-12-31") - rng.integers(300, size=len(known))
+    joined[-1] = "2024-03-15"
+    static = pl.DataFrame(
+        {
+            "user": known,
+            "plan": rng.choice(["free", "paid", "family"], len(known)),
+            "age": rng.normal(40, 9, len(known)).round(1),
+            "joined": joined,
+        }
+    )
+    return {"visits": make_events(users, seed), "orders": orders, "users": static}
+
+
 def make_series(count=40, steps=50, seed=0):
     rng = np.random.default_rng(seed)
     phase = rng.uniform(0, 6, (count, 1))

@@ -49,7 +49,7 @@ def test_every_form_of_labels_gives_one_model(customers, tmp_path):
         assert_same(supervised().fit_transform(events, y), expected)
     model = supervised(label="stays")
     assert_same(model.fit_transform(events.join(known, "user", "left")), expected)
-    assert "stays" not in model.preprocessor_.fields.order
+    assert "stays" not in model.preprocessor_.field_names
     assert_same(model.transform(events), expected)
 
 

@@ -88,6 +88,8 @@ CASES = {
         ({"id": "shop_id"}, {}),
         ({"time": ["at", "amount"]}, {}),
         ({"lookback": "20d"}, {}),
+        ({"text": "item"}, {}),
+        ({"word_vectors": VECTORS}, {"text": "item"}),
         ({"label_weight": 2.0}, {"label": "tier"}),
         ({"label_kind": "number"}, {"label": "tier", "label_weight": 2.0, "label_kind": "classes"}),
     ],

@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from seqpress import SequenceAutoencoder
 from seqpress.analysis.curves import make_curves
+from seqpress.ragged import ONLY_TABLE
 from seqpress.training.screening import screen
 
 
@@ -95,7 +96,7 @@ def test_a_column_of_dice_is_screened_out():
     habit = (kinds[user] * 5 + rng.integers(12, size=len(user))).astype(str)
     model = quick("user").fit(events := pl.DataFrame({"user": user, "habit": habit, **columns}))
     (batch,) = model.encode(events).batches()
-    informative, _ = screen(batch, model.preprocessor_.layout, rng)
+    informative, _ = screen(batch[ONLY_TABLE], model.preprocessor_.layouts[ONLY_TABLE], rng)
     assert informative == [0]
     assert probe(model.transform(events).drop("user"), kinds) > 0.9
 

@@ -159,7 +159,7 @@ def test_a_forged_model_is_refused_or_opens(model, tmp_path_factory, data, value
     path = tmp_path_factory.getbasetemp() / "forged"
     model.save(path)
     content = model_file.read(path)
-    parts = {name: content[name] for name in ("preprocessor", "embedder", "network")}
+    parts = {name: content[name] for name in ("preprocessor", "embedder", "networks")}
     *parents, last = data.draw(st.sampled_from(leaves(parts)))
     functools.reduce(operator.getitem, parents, content)[last] = value
     model_file.write(path, content)

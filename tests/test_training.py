@@ -12,9 +12,10 @@ from seqpress.estimators.sequence import PLAIN
 from seqpress.nn import lstm_torch
 from seqpress.nn.encoder import Encoder
 from seqpress.nn.weights import restore
+from seqpress.ragged import ONLY_TABLE
 from seqpress.training.checkpoints import CheckpointCallback
+from seqpress.training.joint_fit import JointFit
 from seqpress.training.loop import TrainConfig, Trainer
-from seqpress.training.sequence_fit import SequenceFit
 
 
 def steps(model):
@@ -122,7 +123,7 @@ def test_the_whole_model_agrees_on_both_back_ends(model, events, monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_model_moves_between_gpu_and_cpu(events):
     model = quick("user", "at", device="auto").fit(events)
-    assert model.network_.build("auto").bridge.weight.is_cuda
+    assert model.networks_[ONLY_TABLE].build("auto").bridge.weight.is_cuda
     vectors = model.transform(events)
     assert len(model.reconstruct(events)) == len(events)
     assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
@@ -132,13 +133,13 @@ def test_a_model_moves_between_gpu_and_cpu(events):
 def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     """Tensors on "meta" have no values, so a read fails; so does mixing them with the CPU's."""
     taken = []
-    run = SequenceFit.run
+    run = JointFit.run
 
     def keep(fit, config, device, callback):
         taken.append(fit)
         run(fit, TrainConfig(steps=0), device, callback)
 
-    monkeypatch.setattr(SequenceFit, "run", keep)
+    monkeypatch.setattr(JointFit, "run", keep)
     if kind == "series":
         quick().fit(make_series())
     elif kind in ("text", "pretrained"):
@@ -148,13 +149,13 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
         TextAutoencoder(dim=32, word_vectors=given, device="cpu", verbose=False).fit(texts)
     else:
         quick("user", "at", **PLAIN | {"hidden_size": None} if kind == "plain" else {}).fit(events)
-    (fit,) = taken
+    (joint,) = taken
+    (fit,) = joint.tables
     rows = np.arange(8)
     rng = np.random.default_rng(0)
     # The decoder's stage embeds on the CPU, from weights that it has copied there.
     monkeypatch.setattr(fit, "current_blocks", lambda blocks: blocks)
-    fit.solved = fit.solved._replace(embedder=fit.export().embedder)
-    decoder_loss = fit.decoder_objective(fit.solved)
+    decoder_loss = fit.decoder_objective(joint.export().embedder, joint.all_vectors(joint.solved))
     fit.place(torch.device("meta"))
     monkeypatch.setattr("seqpress.training.forecast.DROPOUT", 0)  # "meta" has no random generator
     for loss in (fit.encoder_loss, decoder_loss):
@@ -170,8 +171,8 @@ def test_the_embedder_computes_the_states_that_were_trained(kind, settings, even
     data = events if kind == "events" else make_series()
     model = quick(*["user", "at"] * (kind == "events"), **settings).fit(data)
     block = model.embedder_.block(LstmStates)
-    encoder = Encoder(model.preprocessor_.layout, model.network_.config)
+    encoder = Encoder(model.networks_[ONLY_TABLE].layout, model.networks_[ONLY_TABLE].config)
     restore(encoder.stored(), block.parameters["weights"])
-    (batch,) = model.encode(data).batches()
+    batch = model.encode(data).batch(slice(None))[ONLY_TABLE]
     expected = encoder(batch, block.parameters["bank"]).pooled.detach().numpy()
     np.testing.assert_allclose(block.pooled(Batch(batch)), expected, atol=1e-4)

@@ -69,7 +69,8 @@ def latency(_):
         ("A series of 100 steps", list(rng.normal(size=(64, 100))), "auto"),
     ):
         model = SequenceAutoencoder(kind=kind, max_steps=2, verbose=False).fit(items)
-        encoder = Encoder(model.preprocessor_.layout, model.network_.config)
+        (network,) = model.networks_.values()
+        encoder = Encoder(network.layout, network.config)
         bare = encoder.lstm.cells[0]
         with torch.no_grad():
             (theirs,) = best_of(300, partial(bare, torch.randn(100, 1, bare.input_size)))

@@ -1,17 +1,20 @@
 """How every analysis reads its input and its labels."""
 
+from dataclasses import replace
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
+import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators.base import Autoencoder
 from seqpress.estimators.sequence import SequenceAutoencoder
 from seqpress.inputs.label_cutoffs import cutoff_for
 from seqpress.inputs.labels import Labels, read_labels
+from seqpress.io.joined_ids import part_names
 from seqpress.io.readers import open_array, open_table
-from seqpress.io.table import plain_name
+from seqpress.io.table import Table, plain_name
 from seqpress.preprocessing.dataset import EncodedDataset
+from seqpress.ragged import ONLY_TABLE
 
 CUTOFFS = ("as_of", "lookback", "lengths")
 
@@ -23,8 +26,7 @@ def open_dataset(
     if foreign := [name for name in cutoffs if name not in allowed]:
         raise SeqpressError(f"{listing(foreign)} does not apply to a {type(model).__name__}.")
     if labels is not None and isinstance(model, SequenceAutoencoder):
-        check_is_fitted(model)
-        as_of = cutoff_for(labels, cutoffs.get("as_of"), model.preprocessor_.roles, model.dialect)
+        as_of = cutoff_for(labels, cutoffs.get("as_of"), model.reader().timed_roles, model.dialect)
         cutoffs = cutoffs | {"as_of": as_of}
     dataset = model.encode(data, **cutoffs)
     if not len(dataset):
@@ -32,6 +34,28 @@ def open_dataset(
             "There is nothing to analyse: the input is empty, or as_of is before it."
         )
     return dataset
+
+
+def _table_with(column: str, model: Autoencoder, data: Any) -> tuple[Table | None, str]:
+    """The input's first table that has this column, under the id's name in results."""
+    tables: dict[str, tuple[Any, str | None]] = {ONLY_TABLE: (data, None)}
+    if isinstance(model, SequenceAutoencoder) and ONLY_TABLE not in model.preprocessor_.tables:
+        tables = {name: (data[name], x.roles.id) for name, x in model.preprocessor_.tables.items()}
+    for name, (given, id) in tables.items():
+        bare = column if name == ONLY_TABLE else column.removeprefix(f"{name}.")
+        table = open_table(open_array(given), model.dialect)
+        if table and plain_name(bare) in map(plain_name, table.schema):
+            if id and isinstance(model, SequenceAutoencoder):
+                table = _renamed_id(table, id, bare, str(model.preprocessor_.id))
+            return table, bare
+    return None, column
+
+
+def _renamed_id(table: Table, id: str, label: str, name: str) -> Table:
+    names = [*part_names(id), label]
+    renames = dict(zip(part_names(id), part_names(name), strict=True))
+    frame = table.aligned(names).frame.select(pl.selectors.by_name(names)).rename(renames)
+    return replace(table, frame=frame, partitions=[])
 
 
 def open_labels(
@@ -42,8 +66,8 @@ def open_labels(
     if given is None:
         if not column:
             return None
-        given = open_table(open_array(data), model.dialect)
-        if not given or plain_name(column) not in map(plain_name, given.schema):
+        given, column = _table_with(column, model, data)
+        if not given:
             if name:
                 raise SeqpressError(f'The input has no column "{name}" to take the labels from.')
             return None

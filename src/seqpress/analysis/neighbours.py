@@ -73,7 +73,7 @@ def rows_of(keys: pl.DataFrame, wanted: Any) -> np.ndarray:
     """A mask of the rows whose first key is `wanted`."""
     ids = keys.to_series()
     is_moment = ids.name == "window_end" or ids.dtype.is_temporal()
-    parts = [wanted]
+    parts: Any = [wanted]
     if is_joined(ids):
         parts = wanted.split("/") if isinstance(wanted, str) else np.array(wanted, object).flat
     if len(parts) != len(id_parts(ids)):

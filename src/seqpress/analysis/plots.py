@@ -16,6 +16,7 @@ from seqpress.analysis.neighbours import rows_of
 from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import read_labels
 from seqpress.inputs.matching import POSITION
+from seqpress.inputs.named_tables import qualified
 from seqpress.inputs.roles import check_names
 from seqpress.inputs.vectors import read_vectors
 from seqpress.io.frames import as_words
@@ -88,6 +89,15 @@ def plot_vectors(vectors: Any, labels: Any = None, ax: Axes | None = None) -> Ax
     return _verbatim(ax)
 
 
+def _table_of(by_table: dict[str, Cells], field: str | None) -> tuple[Cells, str | None]:
+    """The table that has the field, or else the one with the most events."""
+    for table, cells in by_table.items():
+        for column in cells.values:
+            if field in (column.name, qualified(table, column.name)):
+                return cells, column.name
+    return max(by_table.values(), key=lambda cells: len(cells.owners)), field
+
+
 def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
     """What to draw: a field over the steps, a row's numbers side by side, or a text's words."""
     names = [column.name for column in cells.values]
@@ -111,7 +121,7 @@ def _lines(cells: Cells, field: str | None) -> tuple[str, pl.Series, pl.Series]:
 
 @documented(
     entity="Its id or position; by default the first.",
-    field="The field to draw; by default the first number.",
+    field="The field to draw, or `table.field`; by default the first number.",
 )
 def plot_reconstruction(
     model: Any,
@@ -128,7 +138,7 @@ def plot_reconstruction(
         if entity is not None
         else np.arange(1)
     )
-    cells = model.reconstructor().cells(dataset.take(row))
+    cells, field = _table_of(model.reconstructor().cells(dataset.take(row)), field)
     name, given, decoded = _lines(cells, field)
     ax = _axes(ax)
     styles = ".-", ".--"

@@ -22,6 +22,7 @@ from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import Labels
 from seqpress.io.frames import as_words
 from seqpress.preprocessing.dataset import Cells, EncodedDataset
+from seqpress.ragged import ONLY_TABLE
 from seqpress.scratch import replacing
 
 # entities
@@ -184,6 +185,17 @@ def _beside_its_decoding(cells: Cells) -> Markup:
     return Markup().join(parts)
 
 
+def _each_table(by_table: dict[str, Cells]) -> Markup:
+    parts = []
+    for name, cells in by_table.items():
+        if name != ONLY_TABLE:
+            parts.append(Markup("<h4>{}</h4>").format(name))
+        parts.append(
+            _beside_its_decoding(cells) if len(cells.owners) else Markup("<p>No rows.</p>")
+        )
+    return Markup().join(parts)
+
+
 def _highest_scores(model: Autoencoder, dataset: EncodedDataset) -> Markup:
     found = highest_scores(model, dataset, STRANGEST, causes=3)
     width = dataset.named_keys.width + 1
@@ -233,7 +245,7 @@ def _sections(
     cards = (
         (
             f"{dataset.named_keys.columns[0]} {hover[int(i)]}",
-            _beside_its_decoding(reconstructor.cells(sample.take(np.array([i])))),
+            _each_table(reconstructor.cells(sample.take(np.array([i])))),
         )
         for i in examples
     )

@@ -10,7 +10,7 @@ from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder
 from seqpress.estimators.documentation import documented
 from seqpress.io.frames import dedupe_names, keyed, to_input_type
-from seqpress.preprocessing.dataset import EncodedDataset
+from seqpress.preprocessing.dataset import EncodedDataset, merge_cells
 
 
 def highest_scores(
@@ -37,7 +37,7 @@ def anomalies(model: Any, X: Any, top: int | None = 10, causes: int = 3, **cutof
 def reconstruction_table(model: Any, X: Any, **cutoffs: Any) -> Any:
     """The keys, the step, then each field beside `FIELD_reconstructed`, for any model and input."""
     dataset = open_dataset(model, X, cutoffs)
-    cells = model.reconstructor().cells(dataset)
+    cells, _ = merge_cells(model.reconstructor().cells(dataset))
     return to_input_type(cells.table(dataset.named_keys), X)
 
 

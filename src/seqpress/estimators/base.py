@@ -50,7 +50,7 @@ ADJUSTABLE = {
 
 class Preprocessor(Protocol):
     @property
-    def layout(self) -> Layout: ...
+    def layouts(self) -> dict[str, Layout]: ...
 
     def encode(self, part: Any, log: Log, /) -> EncodedDataset: ...
 
@@ -70,7 +70,7 @@ class Setup(NamedTuple):
 class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A subclass says how its input is read, and what is trained on it."""
 
-    # The classes of `preprocessor_`, of `network_` and of its config, for reading a file.
+    # The classes of `preprocessor_`, of `networks_` and of their configs, for reading a file.
     stored_types: ClassVar[tuple[type, type[StoredNetwork], type]]
     # These act on a fitted model as they are set. All others wait for the next fit.
     live_parameters: ClassVar[tuple[str, ...]] = ("prefix",)
@@ -98,7 +98,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
 
     preprocessor_: Preprocessor
     embedder_: Embedder
-    network_: StoredNetwork
+    networks_: dict[str, Any]  # each table's decoder, as a `StoredNetwork`
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
     labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
@@ -148,9 +148,9 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         setup = self._set_up(request, y, validation, rng, earlier)
 
         def export(history: list[dict[str, Any]]) -> dict[str, Any]:
-            embedder, network = setup.fit.export()
+            embedder, networks = setup.fit.export()
             return self._stored(
-                setup.parameters, history, setup.preprocessor, embedder, network, setup.labelled
+                setup.parameters, history, setup.preprocessor, embedder, networks, setup.labelled
             )
 
         callback = CheckpointCallback(self.verbose, self.log_dir)
@@ -166,7 +166,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             callback.resume()
         with callback:
             setup.fit.run(self._train_config(setup.default_steps), device, callback)
-            self.embedder_, self.network_ = setup.fit.export()
+            self.embedder_, self.networks_ = setup.fit.export()
             self.preprocessor_ = setup.preprocessor
             self.history_ = callback.history
             self.fitted_parameters_ = setup.parameters
@@ -211,7 +211,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         fixed = [name for name in now if name not in ADJUSTABLE]
         if changed := [name for name in fixed if now[name] != self.fitted_parameters_[name]]:
             raise SeqpressError(f"A fit that continues a model cannot change {listing(changed)}.")
-        return Fitted(self.embedder_, self.network_)
+        return Fitted(self.embedder_, self.networks_)
 
     def _train_config(self, default_steps: int) -> "TrainConfig":
         from seqpress.training.loop import TrainConfig
@@ -278,9 +278,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         return np.isin(dataset.identities(), self.labelled_)
 
     def reconstructor(self) -> Reconstructor:
-        """The decoder, on `device`. It needs PyTorch."""
+        """The decoders, on `device`. They need PyTorch."""
         check_is_fitted(self)
-        return Reconstructor(self.embedder_, self.network_.build(self.device))
+        networks = {name: x.build(self.device) for name, x in self.networks_.items()}
+        return Reconstructor(self.embedder_, networks)
 
     def _anomaly_result(self, dataset: EncodedDataset, causes: int, data: Any) -> Any:
         parameters.check({"causes": causes})
@@ -356,7 +357,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         history: list[dict[str, Any]],
         preprocessor: Preprocessor,
         embedder: Embedder,
-        network: StoredNetwork,
+        networks: dict[str, StoredNetwork],
         labelled: np.ndarray,
     ) -> dict[str, Any]:
         live = {name: parameters.storable(getattr(self, name)) for name in self.live_parameters}
@@ -366,7 +367,10 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             "history": history,
             "preprocessor": to_stored(preprocessor),
             "embedder": embedder.to_stored(),
-            "network": {"config": to_stored(network.config), "weights": network.weights},
+            "networks": {
+                name: {"config": to_stored(network.config), "weights": network.weights}
+                for name, network in networks.items()
+            },
             "labelled": labelled,
         }
 
@@ -379,7 +383,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             history=self.history_,
             preprocessor=self.preprocessor_,
             embedder=self.embedder_,
-            network=self.network_,
+            networks=self.networks_,
             labelled=self.labelled_,
         )
         model_file.write(path, content)
@@ -391,10 +395,12 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         model = cls(**content["parameters"], device=device, verbose=verbose)
         parameters.check(model.get_params())
         model.preprocessor_ = from_stored(preprocessor_type, content["preprocessor"])
-        layout = model.preprocessor_.layout
-        model.embedder_ = Embedder.from_stored(content["embedder"], layout)
-        config = from_stored(config_type, content["network"]["config"])
-        model.network_ = network_type(layout, config, content["network"]["weights"])
+        layouts = model.preprocessor_.layouts
+        model.embedder_ = Embedder.from_stored(content["embedder"], layouts)
+        model.networks_ = {
+            name: network_type(layouts[name], from_stored(config_type, x["config"]), x["weights"])
+            for name, x in content["networks"].items()
+        }
         model.history_ = content["history"]
         model.fitted_parameters_ = model._storable_parameters()
         model.labelled_ = content["labelled"]

@@ -73,7 +73,6 @@ class DenseAutoencoder(RowwiseAutoencoder):
     live_parameters = ("prefix", "id")
 
     preprocessor_: RowPreprocessor
-    network_: StoredDenseNetwork
 
     def __init__(
         self,

@@ -9,11 +9,11 @@ T = TypeVar("T")
 
 DESCRIPTIONS = {
     # Arguments of methods and functions
-    "X": "The input: a table (Polars, pandas, Arrow, a list of records, or paths), or one item "
-    "per entity, such as arrays or texts.",
+    "X": "The input: a table (Polars, pandas, Arrow, a list of records, or paths), a dict of "
+    "named tables, or one item per entity, such as arrays or texts.",
     "y": "Labels, keyed by id or in the input's order. Used only if `label_weight` is above zero.",
     "as_of": 'Use only the events before this: a date, a number, "now", "latest" (all events), '
-    "or a table of ids and moments.",
+    "a list of moments, or a table of ids and moments.",
     "lookback": 'Use only so much history before the cut-off, such as "90d". A model stores it, '
     "and a call can override it.",
     "lengths": "The number of real steps in each row of a padded array.",

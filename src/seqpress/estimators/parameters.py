@@ -14,7 +14,7 @@ from seqpress.embedding.dense_block import ACTIVATIONS
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.time_units import UNITS
 
-Names = str | Sequence[str] | None
+Names = str | Sequence[str] | dict[str, Any] | None
 Rule = tuple[Callable[[Any], bool], str]
 
 
@@ -46,7 +46,9 @@ def _is_encoding(name: Any) -> bool:
 
 
 def names(value: Any) -> list[str]:
-    """One column name, several or none, as a list."""
+    """One column name, several or none, as a list. A dict gives the columns of each table."""
+    if isinstance(value, dict):
+        return [f"{table}.{name}" for table, own in value.items() for name in names(own)]
     return [] if value is None else [value] if isinstance(value, str) else list(value)
 
 
@@ -68,9 +70,9 @@ POSITIVE = _real(lambda x: x > 0, "a number above 0")
 SHARE = _real(lambda x: 0 <= x < 1, "a number from 0 to below 1")
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("label", "text", "length"), _optional(NAME)),
+    **dict.fromkeys(("label", "length"), _optional(NAME)),
     **dict.fromkeys(
-        ("id", "time", "fields", "ignore", "categorical", "numeric", "sequence"), NAMES
+        ("id", "time", "text", "fields", "ignore", "categorical", "numeric", "sequence"), NAMES
     ),
     **dict.fromkeys(
         (
@@ -151,6 +153,8 @@ def storable(value: Any) -> Any:
         return f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, dict):
+        return names(value)
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, os.PathLike):

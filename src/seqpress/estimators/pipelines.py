@@ -41,6 +41,6 @@ def refuse_keyed_step(estimator: Any) -> None:
         raise SeqpressError(
             "With id= or window=, the result has one row per entity, sorted by id, and not one per "
             "row of X. A scikit-learn Pipeline would pair those with the wrong labels, and take "
-            "the id as a feature.\nCall fit_transform first and join the labels on the id, or give "
-            "the pipeline one item per entity, without id=."
+            "the id as a feature.\nUse EntityFeaturizer(model, tables) as the step, with the ids "
+            "as X. Or call fit_transform first, and join the labels on the id."
         )

@@ -6,11 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from scipy.linalg import block_diag
 
 from seqpress.embedding.embedder import Embedder
 from seqpress.io.frames import as_words, keyed
 from seqpress.nn.stored import DecodingNetwork
-from seqpress.preprocessing.dataset import Cells, EncodedDataset
+from seqpress.preprocessing.dataset import Cells, EncodedDataset, merge_cells
 from seqpress.ragged import Ragged, concatenate, offsets_of
 
 T = TypeVar("T")
@@ -19,38 +20,59 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Reconstructor:
     embedder: Embedder
-    network: DecodingNetwork
+    networks: dict[str, DecodingNetwork]  # by table
 
     def _each_batch(
-        self, method: Callable[[Ragged, np.ndarray], T], dataset: EncodedDataset
-    ) -> list[T]:
-        return [method(batch, self.embedder.embed(batch)) for batch in dataset.batches()]
+        self, method: Callable[[DecodingNetwork, Ragged, np.ndarray], T], dataset: EncodedDataset
+    ) -> dict[str, list[T]]:
+        results: dict[str, list[T]] = {name: [] for name in self.networks}
+        for batch in dataset.batches():
+            vectors = self.embedder.embed(batch)
+            for name, network in self.networks.items():
+                results[name].append(method(network, batch[name], vectors))
+        return results
 
-    def decoded(self, dataset: EncodedDataset) -> Ragged:
+    def decoded(self, dataset: EncodedDataset) -> dict[str, Ragged]:
         """Each entity as it is decoded from its own vector."""
-        return concatenate(self._each_batch(self.network.reconstruct, dataset))
+        parts = self._each_batch(lambda network, *x: network.reconstruct(*x), dataset)
+        return {name: concatenate(own) for name, own in parts.items()}
 
-    def cells(self, dataset: EncodedDataset) -> Cells:
-        return dataset.cells(self.decoded(dataset))
+    def cells(self, dataset: EncodedDataset) -> dict[str, Cells]:
+        return {name: dataset.table(name).cells(x) for name, x in self.decoded(dataset).items()}
 
     def anomaly_scores(self, dataset: EncodedDataset) -> np.ndarray:
-        return np.concatenate(self._each_batch(self.network.anomaly_score, dataset))
+        """Summed over the tables, so that a small one counts as much as a large one."""
+        parts = self._each_batch(lambda network, *x: network.anomaly_score(*x), dataset)
+        return np.sum([np.concatenate(own) for own in parts.values()], axis=0)
 
     def mean_loss(self, dataset: EncodedDataset, vectors: np.ndarray) -> float:
-        """Of decoding each entity from the given vector."""
+        """Of decoding each event from the given vector of its entity."""
         losses = []
         start = 0
         for batch in dataset.batches():
-            losses.append(self.network.event_losses(batch, vectors[start : start + len(batch)]))
+            own = vectors[start : start + len(batch)]
+            losses += [x.event_losses(batch[name], own) for name, x in self.networks.items()]
             start += len(batch)
         return float(np.concatenate(losses).mean())
+
+    def _excess(self, dataset: EncodedDataset) -> tuple[Cells, np.ndarray]:
+        """All cells, and how much each adds to its entity's score: (events, fields)."""
+        parts = self._each_batch(lambda network, *x: network.field_losses(*x), dataset)
+        by_table = {}
+        excess = []
+        for name, own in parts.items():
+            expected = concatenate([events for events, _ in own])
+            losses = np.concatenate([losses for _, losses in own])
+            by_table[name], losses = dataset.table(name).loss_cells(expected, losses)
+            excess.append(losses / expected.lengths[expected.owners, None])
+        cells, order = merge_cells(by_table)
+        return cells, block_diag(*excess)[order]
 
     def causes(
         self, dataset: EncodedDataset, keys: pl.DataFrame, scores: np.ndarray, most: int
     ) -> pl.DataFrame:
         """For each entity its score, once for each of the cells that add most to it."""
-        expected, losses = zip(*self._each_batch(self.network.field_losses, dataset), strict=True)
-        cells, excess = dataset.loss_cells(concatenate(list(expected)), np.concatenate(losses))
+        cells, excess = self._excess(dataset)
         events, fields = np.nonzero(excess > 0)
         owners = cells.owners[events]
         added = excess[events, fields]

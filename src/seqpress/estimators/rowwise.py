@@ -9,9 +9,15 @@ from seqpress.estimators.base import Autoencoder
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.forks import works_after_fork
 from seqpress.inputs.roles import Request
+from seqpress.ragged import ONLY_TABLE
 
 
 class RowwiseAutoencoder(Autoencoder):
+    @property
+    def network_(self) -> Any:
+        """The `StoredNetwork` of the only table."""
+        return self.networks_[ONLY_TABLE]
+
     @documented(y="Ignored.")
     def fit(self, X: Any, y: Any = None, *, validation: Any = None) -> Self:
         """Learn from `X`."""

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from seqpress.embedding.block import Block
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import outputs
 from seqpress.estimators.base import Autoencoder, Setup
@@ -18,25 +19,27 @@ from seqpress.estimators.forks import works_after_fork
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.pipelines import refuse_keyed_step
 from seqpress.inputs import items, sampling
+from seqpress.inputs.entities import Entities, EntityReader
 from seqpress.inputs.label_cutoffs import cutoff_for
 from seqpress.inputs.labels import refuse_as_field
 from seqpress.inputs.parts import read_parts
-from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.inputs.roles import Request, Roles
+from seqpress.inputs.static import STATIC
 from seqpress.inputs.training_sample import Supervision, load_training_sample
 from seqpress.io.frames import to_input_type
 from seqpress.io.joined_ids import joined_name
 from seqpress.io.table import silent
 from seqpress.nn.config import SequenceConfig, event_config
 from seqpress.nn.stored import StoredSequenceNetwork
-from seqpress.preprocessing.event_dataset import EventDataset
-from seqpress.preprocessing.events import EventPreprocessor
-from seqpress.ragged import concatenate
+from seqpress.preprocessing.entities import EntityDataset, EntityPreprocessor
+from seqpress.preprocessing.word_vectors import WordVectors, read_word_vectors
+from seqpress.ragged import ONLY_TABLE
 
 if TYPE_CHECKING:
-    from seqpress.training.fit import Fit, Fitted, TrainingData
+    from seqpress.training.fit import Fit, Fitted
 
 STEPS = 1000
+JOINT_STEPS = 1500  # for several tables, of which the largest gets as many as it would alone
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -48,22 +51,23 @@ PLAIN: dict[str, Any] = {
 
 @documented(
     id="The column that says whose event a row is, or a list of several.",
+    text="Columns whose words count, in addition to those that look like text.",
     hidden_size="Units per LSTM layer and direction: by default 128, or 64 for series.",
     noise="The share of events that training deletes, and of fields that it masks.",
-    max_steps="The training budget in steps; 1,000 if no budget is given.",
+    max_steps="The training budget in steps. Without one: 1,000, or 1,500 for several tables.",
 )
 class SequenceAutoencoder(Autoencoder):
     """Turns each entity's events, or each series, into `dim` numbers, without labels.
 
     The vector is pooled LSTM states and aggregate features, reduced by PCA. A long table with
-    `id=` gives a frame sorted by id. One item per entity (arrays, token lists, list columns)
-    gives an array in the input's order.
+    `id=`, or a dict of named tables, gives a frame sorted by id. One item per entity (arrays,
+    token lists, list columns) gives an array in the input's order.
     """
 
-    stored_types = (EventPreprocessor, StoredSequenceNetwork, SequenceConfig)
+    stored_types = (EntityPreprocessor, StoredSequenceNetwork, SequenceConfig)
 
-    preprocessor_: EventPreprocessor
-    network_: StoredSequenceNetwork
+    preprocessor_: EntityPreprocessor
+    networks_: dict[str, StoredSequenceNetwork]
 
     def __init__(
         self,
@@ -78,6 +82,8 @@ class SequenceAutoencoder(Autoencoder):
         ignore: Names = None,
         categorical: Names = None,
         numeric: Names = None,
+        text: Names = None,
+        word_vectors: Any = None,
         sequence: Names = None,
         length: str | None = None,
         kind: str = "auto",
@@ -130,6 +136,8 @@ class SequenceAutoencoder(Autoencoder):
         self.ignore = ignore
         self.categorical = categorical
         self.numeric = numeric
+        self.text = text
+        self.word_vectors = word_vectors
         self.sequence = sequence
         self.length = length
         self.kind = kind
@@ -245,29 +253,38 @@ class SequenceAutoencoder(Autoencoder):
     @documented()
     def encode(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
-    ) -> EventDataset:
+    ) -> EntityDataset:
         """`X` as the model sees it: read whole and preprocessed. The analyses start from this."""
-        events = self._fitted_reader()(Request(X, as_of, lookback, lengths))
-        return self.preprocessor_.encode(events, self.log)
+        entities = self.reader()(Request(X, as_of, lookback, lengths))
+        return self.preprocessor_.encode(entities, self.log)
 
     @documented(lengths="The number of steps to decode for each vector; by default, as predicted.")
     def inverse_transform(self, vectors: Any, *, lengths: Any = None) -> Any:
-        """Decode sequences from vectors alone."""
+        """Decode sequences from vectors alone. Several tables give a dict, and take one."""
         array, keys = outputs.read_given_vectors(vectors, self.get_feature_names_out())
-        network = self.network_.build(self.device)
-        if lengths is None:
-            lengths = network.predict_lengths(array)
-        decoded = network.decode(array, items.check_lengths(lengths, len(array)))
-        return to_input_type(self.preprocessor_.decode(decoded, keys), vectors)
+        if not isinstance(lengths, dict):
+            lengths = dict.fromkeys(self.networks_, lengths)
+        results = {}
+        for name, table in self.preprocessor_.tables.items():
+            network = self.networks_[name].build(self.device)
+            own = lengths.get(name)
+            if own is None or table.kind == STATIC:
+                own = network.predict_lengths(array)
+            decoded = network.decode(array, items.check_lengths(own, len(array)))
+            results[name] = to_input_type(table.decode(decoded, keys), vectors)
+        return results.get(ONLY_TABLE, results)
 
     @documented()
     def reconstruct(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
     ) -> Any:
-        """Each event beside its decoding from the vector; for arrays, the decoded arrays."""
+        """Each event beside its decoding; for arrays, the decoded arrays; for tables, a dict."""
         dataset = self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths)
-        decoded = self.reconstructor().decoded(dataset)
-        return to_input_type(dataset.reconstruction(decoded), X)
+        results = {
+            name: to_input_type(dataset.tables[name].reconstruction(decoded), X)
+            for name, decoded in self.reconstructor().decoded(dataset).items()
+        }
+        return results.get(ONLY_TABLE, results)
 
     @documented()
     def anomaly_score(
@@ -290,6 +307,17 @@ class SequenceAutoencoder(Autoencoder):
         """For each row of `transform`, whether its label shaped the model and inflates a score."""
         return self.has_seen_label(self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths))
 
+    def fit_request(self, request: Request, y: Any) -> Self:
+        """For an `EntityFeaturizer`: fit on a `request`, with the labels `y`."""
+        self._fit(request, y, validation=None)
+        return self
+
+    def embed_request(self, request: Request) -> tuple[pl.DataFrame, np.ndarray]:
+        """For an `EntityFeaturizer`: the keys and the vectors of a `request`."""
+        parts = list(self._embed_parts(self._read(request)))
+        keys = pl.concat(part.keys for part in parts if part.keys is not None)
+        return keys, np.concatenate([part.vectors for part in parts])
+
     def describe(self) -> str:
         """Which column was taken as what."""
         check_is_fitted(self)
@@ -297,7 +325,7 @@ class SequenceAutoencoder(Autoencoder):
 
     @property
     def label_column(self) -> str | None:
-        return self.label or self.preprocessor_.roles.label
+        return self._bare_label or self.preprocessor_.label
 
     @property
     def roles(self) -> Roles:
@@ -316,6 +344,7 @@ class SequenceAutoencoder(Autoencoder):
             window=self.window,
             stride=self.stride,
             time_unit=self.time_unit,
+            text=names(self.text),
         )
 
     def check_parameters(self) -> None:
@@ -347,21 +376,50 @@ class SequenceAutoencoder(Autoencoder):
     def _output_format(self) -> outputs.OutputFormat:
         return super()._output_format()._replace(follows_rows=False)
 
-    def _fitted_reader(self) -> SequenceReader:
+    @property
+    def _bare_label(self) -> str | None:
+        """The label's column, without the name of its table."""
+        table, _, column = (self.label or "").partition(".")
+        return column if table and table in self.preprocessor_.tables else self.label
+
+    def reader(self) -> EntityReader:
+        """What reads later inputs as the fitted one was read."""
         check_is_fitted(self)
         return self.preprocessor_.reader(self.dialect, self.log)
 
-    def _read(self, request: Request) -> Iterable[Events]:
-        return read_parts(request, self._fitted_reader())
+    def _read(self, request: Request) -> Iterable[Entities]:
+        return read_parts(request, self.reader())
 
-    def _training_reader(self) -> SequenceReader:
+    def _training_reader(self, request: Request, y: Any) -> tuple[EntityReader, Request]:
         if not self._continues:
-            return SequenceReader(self.roles, self.dialect, self.log)
-        reader = self._fitted_reader()
-        if not self.label:
-            return reader
-        refuse_as_field(self.label, self.preprocessor_.fields.order)
-        return replace(reader, roles=replace(reader.roles, label=self.label))
+            labels_apart = y is not None and bool(self.label_weight)
+            return EntityReader.for_fit(request, self.roles, self.dialect, self.log, labels_apart)
+        reader = self.reader()
+        if label := self._bare_label:
+            refuse_as_field(label, self.preprocessor_.field_names)
+            reader = reader.changed(lambda x: replace(x, roles=replace(x.roles, label=label)))
+        return reader, request
+
+    def _fit_preprocessor(
+        self, entities: Entities, reader: EntityReader
+    ) -> tuple[EntityPreprocessor, WordVectors | None]:
+        if ONLY_TABLE not in entities.tables:
+            for name in ("kind", "vector"):
+                self._refuse_unused(name, "on named tables")
+        word_vectors = None if self.word_vectors is None else read_word_vectors(self.word_vectors)
+        preprocessor = EntityPreprocessor.fit(entities, reader.id, self.kind, word_vectors)
+        tables = preprocessor.tables.values()
+        if self.filters and all(table.kind != "series" for table in tables):
+            self._refuse_unused("filters", "on an event log")
+        if word_vectors and not any(table.texts for table in tables):
+            raise SeqpressError("word_vectors needs a text field: name one with text= (--text).")
+        rich = [field.name for table in tables for field in table.rich_fields]
+        if rich and self.vector == "cell":
+            raise SeqpressError(
+                f'vector="cell" cannot hold the text or vector field {listing(rich)}. '
+                "Name it in categorical= or ignore=."
+            )
+        return preprocessor, word_vectors
 
     def _newer_as_of(self, as_of: Any) -> Any:
         """Data beside the fitted data may be newer, so its ages count from its own end."""
@@ -375,38 +433,38 @@ class SequenceAutoencoder(Autoencoder):
         rng: np.random.Generator,
         earlier: "Fitted | None",
     ) -> Setup:
-        from seqpress.training.fit import TrainingData
+        from seqpress.training.entity_fit import create_fit, fit_field_blocks
+        from seqpress.training.fit import JointData
 
-        reader = self._training_reader()
+        reader, request = self._training_reader(request, y)
         as_of = request.as_of
         supervision = None
         if self.label_weight:
-            as_of = cutoff_for(y, as_of, reader.roles, self.dialect)
-            supervision = Supervision(y, self.label_kind)
+            as_of = cutoff_for(y, as_of, reader.timed_roles, self.dialect)
+            supervision = Supervision(y, self.label, self.label_kind)
         request = request._replace(
             as_of=self._newer_as_of(as_of) if earlier else as_of,
             lookback=self.lookback if request.lookback is None else request.lookback,
         )
         sample = load_training_sample(request, reader, supervision)
 
+        word_vectors = None
         if earlier:
-            preprocessor = self.preprocessor_.moved_to(sample.events)
+            preprocessor = self.preprocessor_.moved_to(sample.entities)
         else:
-            preprocessor = EventPreprocessor.fit(sample.events, self.kind)
-        if self.filters and preprocessor.kind == "events":
-            self._refuse_unused("filters", "on an event log")
+            preprocessor, word_vectors = self._fit_preprocessor(sample.entities, reader)
         self.log(preprocessor.describe())
         later_reader = preprocessor.reader(self.dialect, self.log)
 
-        dataset = preprocessor.encode(sample.events, self.log if earlier else silent)
-        sequences = dataset.batch(slice(None))
-        split = sampling.split(dataset.histories.keys.to_series(), self.validation_fraction)
+        dataset = preprocessor.encode(sample.entities, self.log if earlier else silent)
+        inputs = dataset.batch(slice(None))
+        split = sampling.split(dataset.named_keys.to_series(), self.validation_fraction)
         if validation is not None:
             held_out = later_reader(Request(validation, self._newer_as_of(as_of)))
             others = preprocessor.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self.log)
-            sequences = concatenate([sequences, others.batch(slice(None))])
+            inputs = inputs.followed_by(others.batch(slice(None)))
             split = len(dataset)
-        data = TrainingData(preprocessor.layout, sequences, split, size=len(dataset))
+        data = JointData(inputs, split, size=len(dataset))
         labelled = self.labelled_ if earlier else np.zeros(0)
         if sample.labels:
             data = data._replace(labels=sample.labels.targets(), label_weight=self.label_weight)
@@ -416,46 +474,41 @@ class SequenceAutoencoder(Autoencoder):
         if fitted_time := preprocessor.fitted_time:
             applied["lookback"] = fitted_time.stated_lookback(self.lookback)
         if earlier:
-            config = self.network_.config
+            configs = self._configs
+            blocks = self._field_blocks
         else:
-            config = event_config(preprocessor.layout, preprocessor.kind, applied)
+            tables = preprocessor.tables.items()
+            configs = {name: event_config(x.layout, x.kind, applied) for name, x in tables}
+            blocks = fit_field_blocks(preprocessor, data, word_vectors, rng)
         return Setup(
             preprocessor=preprocessor,
-            fit=_create_fit(preprocessor, data, config, applied["profile"], rng, earlier),
-            default_steps=STEPS,
+            fit=create_fit(preprocessor, data, configs, blocks, applied["profile"], rng, earlier),
+            default_steps=STEPS if len(configs) == 1 else JOINT_STEPS,
             parts=sample.parts(later_reader),
-            sample=sample.events,
+            sample=sample.entities,
             parameters=applied,
             labelled=labelled,
         )
 
-    def _untrained_fit(self, dataset: EventDataset, rng: np.random.Generator) -> "Fit":
-        from seqpress.training.fit import TrainingData
+    @property
+    def _configs(self) -> dict[str, SequenceConfig]:
+        return {name: network.config for name, network in self.networks_.items()}
 
-        preprocessor = self.preprocessor_
-        sample = preprocessor.encode(sampling.sample(dataset.events)[0], silent)
-        data = TrainingData(
-            preprocessor.layout, sample.batch(slice(None)), len(sample), len(sample)
+    @property
+    def _field_blocks(self) -> list[Block]:
+        return [block for block in self.embedder_.blocks if block.table not in self.networks_]
+
+    def _untrained_fit(self, dataset: EntityDataset, rng: np.random.Generator) -> "Fit":
+        from seqpress.training.entity_fit import create_fit
+        from seqpress.training.fit import JointData
+
+        sample = self.preprocessor_.encode(sampling.sample(dataset.entities)[0], silent)
+        return create_fit(
+            preprocessor=self.preprocessor_,
+            data=JointData(sample.batch(slice(None)), split=len(sample), size=len(sample)),
+            configs=self._configs,
+            field_blocks=self._field_blocks,
+            profile=self.fitted_parameters_["profile"],
+            rng=rng,
+            earlier=None,
         )
-        profile = self.fitted_parameters_["profile"]
-        return _create_fit(preprocessor, data, self.network_.config, profile, rng, earlier=None)
-
-
-def _create_fit(
-    preprocessor: EventPreprocessor,
-    data: "TrainingData",
-    config: SequenceConfig,
-    profile: bool,
-    rng: np.random.Generator,
-    earlier: "Fitted | None",
-) -> "Fit":
-    from seqpress.nn.weights import seeded
-    from seqpress.training.event_fit import EventFit, SeriesFit
-    from seqpress.training.plain_fit import PlainFit
-
-    with seeded(int(rng.integers(2**63))):
-        if config.decoder == "state":
-            return PlainFit(data, config, rng, earlier)
-        kind = SeriesFit if preprocessor.kind == "series" else EventFit
-        numbers = [field.name for field in preprocessor.fields.numbers]
-        return kind(data, config, rng, earlier, profile=numbers if profile else None)

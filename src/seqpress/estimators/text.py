@@ -27,7 +27,7 @@ from seqpress.nn.stored import StoredSequenceNetwork
 from seqpress.preprocessing.texts import TextDataset, TextPreprocessor
 from seqpress.preprocessing.tokens import Tokens
 from seqpress.preprocessing.word_vectors import WordVectors, read_word_vectors
-from seqpress.ragged import concatenate
+from seqpress.ragged import ONLY_TABLE, RaggedDict, concatenate
 
 if TYPE_CHECKING:
     from seqpress.training.fit import Fit, Fitted
@@ -67,7 +67,6 @@ class TextAutoencoder(RowwiseAutoencoder):
     live_parameters = ("prefix", "id", "text")
 
     preprocessor_: TextPreprocessor
-    network_: StoredSequenceNetwork
 
     def __init__(
         self,
@@ -163,7 +162,7 @@ class TextAutoencoder(RowwiseAutoencoder):
         """The encoder's raw states after the last token; backwards, after the first."""
         batches = self.encode(X).batches()
         lstm = self.embedder_.block(LstmStates)
-        states = np.concatenate([final_states(lstm.pooled(Batch(texts))) for texts in batches])
+        states = np.concatenate([final_states(lstm.pooled(Batch(x[ONLY_TABLE]))) for x in batches])
         return States(hidden=states[..., 0, :], cell=states[..., 1, :])
 
     def describe(self) -> str:
@@ -173,6 +172,8 @@ class TextAutoencoder(RowwiseAutoencoder):
 
     def check_parameters(self) -> None:
         super().check_parameters()
+        if not isinstance(self.text, str | None):
+            raise SeqpressError(f"text must be one column's name; got {self.text!r}.")
         if self.word_vectors is None:
             self._refuse_unused("freeze_word_vectors", "without word_vectors")
 
@@ -209,9 +210,9 @@ class TextAutoencoder(RowwiseAutoencoder):
         earlier: "Fitted | None",
     ) -> Setup:
         from seqpress.nn.weights import seeded
-        from seqpress.training.fit import TrainingData
+        from seqpress.training.fit import JointData
         from seqpress.training.text_features import fit_content
-        from seqpress.training.text_fit import TextFit
+        from seqpress.training.text_fit import JointTextFit, TextFit
 
         given = self._read(request)[0] if earlier else self._read_texts(request.data, None, True)
         texts = _sample(given.texts, sampling.SEQUENCES)
@@ -239,26 +240,28 @@ class TextAutoencoder(RowwiseAutoencoder):
                 [sequences, tokens.encode(_sample(held_out, sampling.VALIDATED))]
             )
             split = len(texts)
-        data = TrainingData(preprocessor.layout, sequences, split, size=len(texts))
+        data = JointData(RaggedDict.of(sequences), split, size=len(texts))
 
         with seeded(int(rng.integers(2**63))):
-            fit = TextFit(data, config, rng, earlier)
+            fit = TextFit(data.table(ONLY_TABLE, preprocessor.layout), config, rng, earlier)
         if earlier:
             content = earlier.embedder.block(TextContent)
         else:
-            content = fit_content(data.fitted, tokens.spellings(), rng)
+            content = fit_content(fit.data.fitted, tokens.spellings(), rng)
         fit.start(content, pretrained.rows_for(tokens, sequences.codes) if pretrained else None)
-        return Setup(preprocessor, fit, STEPS, parts=[given], sample=given, parameters=applied)
+        joint = JointTextFit(data, [fit], [], rng, earlier)
+        return Setup(preprocessor, joint, STEPS, parts=[given], sample=given, parameters=applied)
 
     def _untrained_fit(self, dataset: TextDataset, rng: np.random.Generator) -> "Fit":
         from seqpress.nn.weights import seeded
-        from seqpress.training.fit import TrainingData
-        from seqpress.training.text_fit import TextFit
+        from seqpress.training.fit import JointData
+        from seqpress.training.text_fit import JointTextFit, TextFit
 
         texts = dataset.data.take(np.flatnonzero(dataset.data.lengths))
-        data = TrainingData(self.preprocessor_.layout, texts, split=len(texts), size=len(texts))
+        data = JointData(RaggedDict.of(texts), split=len(texts), size=len(texts))
+        table = data.table(ONLY_TABLE, self.preprocessor_.layout)
         with seeded(0):
-            fit = TextFit(data, self.network_.config, rng, earlier=None)
+            fit = TextFit(table, self.network_.config, rng, earlier=None)
         content = self.embedder_.block(TextContent)
         fit.start(content, content.parameters["word_vectors"])
-        return fit
+        return JointTextFit(data, [fit], [], rng, earlier=None)

@@ -80,7 +80,27 @@ def from_format_2(content: Stored) -> Stored:
     }
 
 
-STEPS = {1: from_format_1, 2: from_format_2}
+def from_format_3(content: Stored) -> Stored:
+    """Format 3 has one table, and no text or vector fields."""
+    preprocessor = content["preprocessor"]
+    network = content["network"]
+    if content["estimator"] == "SequenceAutoencoder":
+        roles = preprocessor["roles"] | {"text": [], "vectors": [], "dates": []}
+        table = preprocessor | {"roles": roles, "texts": [], "vectors": []}
+        preprocessor = {"id": roles["id"], "tables": {"": table}}
+    if content["estimator"] != "DenseAutoencoder":
+        weights = network["weights"] | {"usual_score": np.zeros(1, np.float32)}
+        network = network | {"weights": weights}
+    own = [block | {"table": ""} for block in content["embedder"]["blocks"]]
+    return {name: value for name, value in content.items() if name != "network"} | {
+        "format": 4,
+        "preprocessor": preprocessor,
+        "embedder": content["embedder"] | {"blocks": own},
+        "networks": {"": network},
+    }
+
+
+STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3}
 
 
 def upgrade(content: Stored) -> Stored:
