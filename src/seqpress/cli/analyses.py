@@ -9,6 +9,7 @@ from typer import Argument, Option
 import seqpress
 from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
 from seqpress.cli.settings import READING, cutoffs, with_settings
+from seqpress.cli.sources import sources_of
 
 commands = typer.Typer()
 
@@ -62,7 +63,7 @@ def evaluate(
     fitted = opened(model, settings, device, quiet)
     result = seqpress.evaluate(
         fitted,
-        inputs,
+        sources_of(inputs).data,
         labels,
         label=label,
         label_kind=label_kind,
@@ -91,10 +92,11 @@ def report(
     quiet: Quiet = False,
 ) -> None:
     """Write one offline page: a map, clusters, reconstructions, oddities and health checks."""
-    seqpress.check_outputs([*inputs, as_of, model, labels], other=output)
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model, labels], other=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    seqpress.report(fitted, inputs, output, labels, label=label, label_kind=label_kind, **arguments)
+    seqpress.report(fitted, data, output, labels, label=label, label_kind=label_kind, **arguments)
     say(f"Wrote {output}.", quiet)
 
 
@@ -114,10 +116,11 @@ def anomalies(
     quiet: Quiet = False,
 ) -> None:
     """List the strangest entities, and the steps and fields that make them so."""
-    seqpress.check_outputs([*inputs, as_of, model], table=output)
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    _show(seqpress.anomalies(fitted, inputs, top, causes, **arguments), output, quiet)
+    _show(seqpress.anomalies(fitted, data, top, causes, **arguments), output, quiet)
 
 
 @commands.command()
@@ -134,10 +137,11 @@ def reconstruct(
     quiet: Quiet = False,
 ) -> None:
     """Show each value beside its decoding from the vector."""
-    seqpress.check_outputs([*inputs, as_of, model], table=output)
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    _show(seqpress.reconstruction_table(fitted, inputs, **arguments), output, quiet)
+    _show(seqpress.reconstruction_table(fitted, data, **arguments), output, quiet)
 
 
 @commands.command()

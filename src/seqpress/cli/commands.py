@@ -11,12 +11,17 @@ from typer import Option
 import seqpress
 from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
 from seqpress.cli.settings import READING, SETTINGS, TRAINING, build, cutoffs, with_settings
+from seqpress.cli.sources import sources_of
 
 commands = typer.Typer()
 
 Output = Annotated[Path, Option("--output", "-o", help="The vectors: .parquet, .csv or .npy.")]
 Validation = Annotated[
-    Path | None, Option(help="Validate on this data, not on a split.", rich_help_panel=TRAINING)
+    list[str] | None,
+    Option(
+        help="Validate on this data, not on a split. Repeat it for each table.",
+        rich_help_panel=TRAINING,
+    ),
 ]
 Start = Annotated[
     Path | None, Option("--from", help="Continue from this model.", rich_help_panel=TRAINING)
@@ -71,10 +76,12 @@ def fit(
     quiet: Quiet = False,
 ) -> None:
     """Fit a model, and save it."""
-    seqpress.check_outputs([*inputs, as_of, validation, labels, start], other=model)
-    estimator = build(inputs, settings, device, quiet, start, bool(labels))
+    data, paths = sources_of(inputs)
+    held_out, others = sources_of(validation or [])
+    seqpress.check_outputs([*paths, *others, *(as_of or []), labels, start], other=model)
+    estimator = build(paths, settings, device, quiet, start, bool(labels))
     with _guarded(estimator, model, model, quiet):
-        estimator.fit(inputs, labels, validation=validation, **cutoffs(estimator, as_of=as_of))
+        estimator.fit(data, labels, validation=held_out or None, **cutoffs(estimator, as_of=as_of))
         _save(estimator, model, quiet)
 
 
@@ -92,10 +99,11 @@ def transform(
     quiet: Quiet = False,
 ) -> None:
     """Turn data into vectors with a saved model."""
-    seqpress.check_outputs([*inputs, as_of, model], vectors=output)
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model], vectors=output)
     fitted = opened(model, settings, device, quiet)
     say(fitted.describe(), quiet)
-    parts = fitted.transform_parts(inputs, **cutoffs(fitted, as_of=as_of, lookback=lookback))
+    parts = fitted.transform_parts(data, **cutoffs(fitted, as_of=as_of, lookback=lookback))
     _write(parts, output, fitted.dim, quiet)
 
 
@@ -115,11 +123,17 @@ def embed(
     quiet: Quiet = False,
 ) -> None:
     """Fit a model and turn the same data into vectors, in one step."""
-    seqpress.check_outputs([*inputs, as_of, validation, labels, start], vectors=output, other=model)
-    estimator = build(inputs, settings, device, quiet, start, bool(labels))
+    data, paths = sources_of(inputs)
+    held_out, others = sources_of(validation or [])
+    seqpress.check_outputs(
+        [*paths, *others, *(as_of or []), labels, start], vectors=output, other=model
+    )
+    estimator = build(paths, settings, device, quiet, start, bool(labels))
     with _guarded(estimator, model or output, model, quiet):
         arguments = cutoffs(estimator, as_of=as_of)
-        parts = estimator.fit_transform_parts(inputs, labels, validation=validation, **arguments)
+        parts = estimator.fit_transform_parts(
+            data, labels, validation=held_out or None, **arguments
+        )
         if model:
             _save(estimator, model, quiet)
         _write(parts, output, estimator.dim, quiet)

@@ -17,12 +17,19 @@ app = typer.Typer(
 )
 
 Input = Annotated[
-    list[Path], Argument(metavar="INPUT", help="Files, folders, globs, or - for standard input.")
+    list[str],
+    Argument(
+        metavar="INPUT",
+        help="Files, folders, globs, or - for standard input. For several tables, NAME=FILE.",
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 AsOf = Annotated[
-    str | None,
-    Option(help="Use only events before this: a date, now, latest, or a file of ids and moments."),
+    list[str] | None,
+    Option(
+        help="Use only events before this: a date, now, latest, or a file of ids and moments. "
+        "Repeat it for a vector at each of several dates."
+    ),
 ]
 Lookback = Annotated[str | None, Option(help="In place of the model's own.")]
 Labels = Annotated[Path | None, Option(help="A file of ids and their labels.")]

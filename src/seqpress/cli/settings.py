@@ -21,7 +21,7 @@ REPEAT = "Repeat the option for more."
 # name: (type, help panel, help). The names are the estimator's, and so are the defaults.
 SETTINGS: dict[str, tuple[Any, str, str]] = {
     "id": (list[str], COLUMNS, f"The column that says whose event, text or row this is. {REPEAT}"),
-    "text": (str, COLUMNS, "The column of texts. A .txt input has one text a line."),
+    "text": (list[str], COLUMNS, "The column of texts; with --time, a text field of the events."),
     "dense": (bool, COLUMNS, "Each row is flat: one vector per row."),
     "time": (list[str], COLUMNS, "The time column. Repeat the option to order equal times."),
     "label": (str, COLUMNS, "A label column, which must not become a field."),
@@ -48,7 +48,7 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "noise": (float, MODEL, "How much of the input is hidden in training."),
     "vocabulary_size": (int, MODEL, "Text: the most tokens to know."),
     "min_frequency": (int, MODEL, "Text: how often a word must occur to be a token."),
-    "word_vectors": (str, MODEL, "Text: a GloVe or word2vec file, or a Hugging Face model."),
+    "word_vectors": (str, MODEL, "For texts: a GloVe or word2vec file, or a Hugging Face model."),
     "hidden": (list[int], MODEL, f"Dense: the width of a hidden layer. {REPEAT}"),
     "activation": (str, MODEL, "Dense: gelu, relu, tanh, sigmoid or linear."),
     "prefix": (str, MODEL, "The start of each output column's name."),
@@ -78,7 +78,7 @@ READING: dict[str, tuple[Any, str, str]] = {
 }
 OPPOSITES = {"day_first": "/--month-first", "header": "/--no-header"}
 # The parser would keep the last of these, and drop a column that the user has named.
-SINGLE_COLUMNS = ("text", "label", "length")
+SINGLE_COLUMNS = ("label", "length")
 Command = Callable[..., None]
 
 
@@ -89,6 +89,10 @@ def only(option: str, columns: list[str] | None) -> str | None:
     return columns[0] if columns else None
 
 
+def one_or_all(values: Any) -> Any:
+    return values[0] if isinstance(values, list) and len(values) == 1 else values
+
+
 def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command], Command]:
     """Replace a command's `settings` parameter with these options; it gets the ones given."""
 
@@ -97,8 +101,7 @@ def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command
         def wrapper(**arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in options}
             values |= {name: only(name, values[name]) for name in SINGLE_COLUMNS if name in values}
-            if len(values.get("id") or []) == 1:
-                (values["id"],) = values["id"]
+            values |= {name: one_or_all(values[name]) for name in ("id", "text") if name in values}
             command(settings={name: x for name, x in values.items() if x is not None}, **arguments)
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]
@@ -138,19 +141,20 @@ def build(
         afresh = {"label_weight": 0.0} if hasattr(earlier, "label_weight") else {}
         return configure(earlier, afresh | settings | {"warm_start": True})
     is_text = any(path.name.lower().endswith((".txt", ".txt.gz")) for path in inputs)
+    is_lines = is_text and not settings.keys() & {"id", "wide", "window"}
     make: Any = seqpress.SequenceAutoencoder
     if settings.pop("dense", False):
         make = seqpress.DenseAutoencoder
-    elif "text" in settings or (is_text and not settings.keys() & {"id", "wide", "window"}):
+    elif "time" not in settings and ("text" in settings or is_lines):
         make = seqpress.TextAutoencoder
     elif settings.pop("plain", False):
         make = make.plain
     return configure(make(device=device, verbose=not quiet), settings)
 
 
-def cutoffs(model: Any, **given: str | None) -> dict[str, str]:
+def cutoffs(model: Any, **given: Any) -> dict[str, Any]:
     """The arguments that only a sequence model takes, where they are given."""
-    arguments = {name: value for name, value in given.items() if value is not None}
+    arguments = {name: one_or_all(value) for name, value in given.items() if value is not None}
     if arguments and not isinstance(model, seqpress.SequenceAutoencoder):
         raise seqpress.SeqpressError("--as-of and --lookback apply to event logs and series alone.")
     return arguments
