@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from seqpress.analysis.reports import report
     from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
     from seqpress.estimators.dense import DenseAutoencoder
+    from seqpress.estimators.featurizer import EntityFeaturizer
     from seqpress.estimators.load import load
     from seqpress.estimators.sequence import SequenceAutoencoder
     from seqpress.estimators.supervised import PretrainedClassifier, PretrainedRegressor
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DenseAutoencoder",
+    "EntityFeaturizer",
     "PretrainedClassifier",
     "PretrainedRegressor",
     "SeqpressError",
@@ -55,6 +57,7 @@ _HOMES = {
     "plot_reconstruction": "analysis.plots",
     "write_table": "io.writers",
     "DenseAutoencoder": "estimators.dense",
+    "EntityFeaturizer": "estimators.featurizer",
     "PretrainedClassifier": "estimators.supervised",
     "PretrainedRegressor": "estimators.supervised",
     "SequenceAutoencoder": "estimators.sequence",
