@@ -12,6 +12,7 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
 from pyspark.sql import SparkSession, functions
 from samples import QUICK, assert_same, quick
+from several import SeveralTables
 
 from seqpress import SeqpressError
 from seqpress.spark import SequenceEmbedder, SequenceEmbedderModel
@@ -94,7 +95,7 @@ def test_a_pipeline_is_saved_and_loaded(spark, customers, tmp_path):
     assert SequenceEmbedder.load(str(tmp_path / "embedder")).getOrDefault("settings") == QUICK
     loaded = PipelineModel.load(str(tmp_path / "pipeline"))
     assert loaded.stages[0].getOrDefault("asOf") == "2024-04-01"
-    assert "label" not in loaded.stages[0].local().preprocessor_.fields.order
+    assert "label" not in loaded.stages[0].local().preprocessor_.field_names
     result = pl.DataFrame(loaded.transform(rows).select("label", "prediction").toArrow())
     assert (result["label"] == result["prediction"]).mean() > 0.75
 
@@ -121,9 +122,9 @@ def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, event
     from seqpress.spark import buckets as ours
 
     rows = distributed(spark, events, tmp_path)
-    shipped = ours.Shipped(rows, SequenceEmbedderModel.of(model).content)
+    shipped = ours.Shipped(SequenceEmbedderModel.of(model).content)
 
-    def look(table):
+    def look(bucket):
         import polars
 
         from seqpress.kernels import threads
@@ -134,12 +135,12 @@ def test_a_worker_keeps_to_its_core_and_opens_the_model_once(spark, model, event
             "threads": max(threads.available(), polars.thread_pool_size()),
             "torch": int("torch" in sys.modules),
         }
-        return table.frame.select("user").head(1).collect().with_columns(**facts)
+        return bucket.data.frame.select("user").head(1).collect().with_columns(**facts)
 
-    buckets = ours.Buckets(rows, "user", "at", None)
+    buckets = ours.Buckets({"": rows}, {"": ours.Keys(["user"], "at")})
     buckets.count = 8
     schema = StructType.fromDDL("user long, pid long, model long, threads long, torch long")
-    seen = pl.DataFrame(buckets.map(rows, look, schema).toArrow())
+    seen = pl.DataFrame(buckets.map({"": rows}, look, schema).toArrow())
     assert seen["threads"].max() == 1
     assert seen["torch"].max() == 0
     assert 2 <= seen["pid"].n_unique() == len(seen.unique(["pid", "model"])) < len(seen)
@@ -190,3 +191,7 @@ def test_names_with_dots_in_any_case_and_ignored_columns(spark, events, tmp_path
     result = result.toDF("user", "features", "label")
     assert result.where("label = user % 2").count() == 40
     assert_equal_vectors(result, quick("user", "at").fit_transform(events))
+
+
+class TestSeveralTables(SeveralTables):
+    pass

@@ -5,20 +5,22 @@ Nothing here imports Polars or Numba early, so that a worker can first limit the
 
 import hashlib
 import os
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions, types
 
 import seqpress
-from seqpress.errors import SeqpressError, listing
-from seqpress.spark.columns import column
+from seqpress.spark.columns import column, common_id_type, require, require_times
 
 # that a task holds at once, on average
 BUCKET_EVENTS = 1_000_000
 BUCKET_ENTITIES = 25_000
+FEWEST_EVENTS = 20_000  # that are worth a task of their own
 BUCKET = "_seqpress_bucket"
+SOURCE = "_seqpress_source"
+CUTOFFS = ".cutoffs"  # among the tables, whose names have no dot
 
 
 def _keep_to_the_task() -> None:
@@ -37,11 +39,11 @@ def load_bytes(content: bytes, **options: Any) -> Any:
 
 
 class Shipped:
-    """A model file on its way to the workers, each of which opens it once."""
+    """A model file that travels in a task's closure. Each worker opens it once."""
 
-    def __init__(self, dataset: DataFrame, content: bytes) -> None:
+    def __init__(self, content: bytes) -> None:
         self.digest = hashlib.sha256(content).digest()
-        self.content = dataset.sparkSession.sparkContext.broadcast(content)
+        self.content = content
 
     def __hash__(self) -> int:
         return hash(self.digest)
@@ -52,7 +54,7 @@ class Shipped:
 
 @lru_cache(maxsize=4)
 def opened(shipped: Shipped) -> Any:
-    return load_bytes(shipped.content.value, device="cpu", verbose=False)
+    return load_bytes(shipped.content, device="cpu", verbose=False)
 
 
 def as_frame(rows: Any) -> Any:
@@ -63,72 +65,119 @@ def as_frame(rows: Any) -> Any:
     return pl.DataFrame(rows).with_columns(instants.dt.convert_time_zone("UTC"))
 
 
+class Keys(NamedTuple):
+    id: list[str]
+    time: str | None
+
+
+class Bucket(NamedTuple):
+    """What a local model takes."""
+
+    data: Any
+    as_of: Any
+
+
 class Buckets:
-    """A table in buckets of whole entities, each of which fits in a task's memory."""
+    """Tables in buckets of whole entities, each of which fits in a task's memory.
 
-    def __init__(
-        self, dataset: DataFrame, id: str, time: str, as_of: str | None, zone: str | None = None
-    ) -> None:
-        """`zone` is a fitted model's."""
-        from seqpress.spark.cutoffs import in_session_zone
+    This travels to the workers, so it holds no DataFrame.
+    """
 
-        if absent := [name for name in (id, time) if name not in dataset.columns]:
-            raise SeqpressError(
-                f"There is no column {listing(absent)} among {listing(dataset.columns, 30)}."
-            )
-        if isinstance(dataset.schema[time].dataType, types.StringType):
-            raise SeqpressError(
-                f'"{time}" holds strings. Cast it to a timestamp, a date or a number.'
-            )
-        facts = dataset.agg(
-            functions.count("*"),
-            functions.approx_count_distinct(column(id)),
-            functions.min(column(time)),
-            functions.max(column(time)),
-        ).toArrow()
-        events, entities = (facts[i][0].as_py() for i in range(2))
-        cores = dataset.sparkSession.sparkContext.defaultParallelism
-        self.count = max(events // BUCKET_EVENTS + 1, entities // BUCKET_ENTITIES + 1, 2 * cores)
-        self.id = id
-        self._extremes = [facts.select([i]).rename_columns([time]) for i in (2, 3)]
-        self.as_of = in_session_zone(as_of, dataset.sparkSession, self._extent(), zone)
+    def __init__(self, tables: dict[str, DataFrame], keys: dict[str, Keys]) -> None:
+        """A table of cut-offs is among the tables, as CUTOFFS."""
+        from seqpress.inputs.named_tables import naming
 
-    def _extent(self) -> Any:
+        self.keys = keys
+        self.as_of: Any = None
+        self._extremes: dict[str, list[Any]] = {}
+        events = 0
+        entities = 0
+        for name, dataset in tables.items():
+            with naming("asOf" if name == CUTOFFS else name):
+                rows, ids = self._survey(name, dataset)
+            events += rows
+            entities = max(entities, rows if name == CUTOFFS else ids)
+        by_table = ([x.schema[id].dataType for id in keys[name].id] for name, x in tables.items())
+        self.id_types = [common_id_type(list(own)) for own in zip(*by_table, strict=True)]
+        session = next(iter(tables.values())).sparkSession
+        tasks = min(int(session.conf.get("spark.sql.shuffle.partitions")), events // FEWEST_EVENTS)
+        self.count = max(events // BUCKET_EVENTS + 1, entities // BUCKET_ENTITIES + 1, tasks, 2)
+
+    def _survey(self, name: str, dataset: DataFrame) -> tuple[int, int]:
+        """Count a table's rows and ids, and note its first and last time."""
+        id, time = self.keys[name]
+        require(dataset, id)
+        ids = functions.struct(*map(column, id))
+        measures = [functions.count("*"), functions.approx_count_distinct(functions.hash(ids))]
+        if time:
+            require_times(dataset, time)
+            measures += [functions.min(column(time)), functions.max(column(time))]
+        facts = dataset.agg(*measures).toArrow()
+        if time:
+            self._extremes[name] = [facts.select([i]).rename_columns([time]) for i in (2, 3)]
+        return facts[0][0].as_py(), facts[1][0].as_py()
+
+    def extent(self, name: str) -> Any:
+        """A table's first and last time."""
         import polars as pl
 
         from seqpress.io.table import Table
         from seqpress.io.times import typed_times
 
-        extent = pl.concat(map(as_frame, self._extremes)).to_series().drop_nulls()
+        if name not in self._extremes:
+            return None
+        extent = pl.concat(map(as_frame, self._extremes[name])).to_series().drop_nulls()
         return typed_times(extent, pl.Series([1, 2]), Table())
 
-    def table(self, rows: Any) -> Any:
-        """Some of the entities, with the whole table's first and last time."""
+    def ids(self, name: str) -> list[Any]:
+        """A table's id columns, in the type that all tables' ids share."""
+        pairs = zip(self.keys[name].id, self.id_types, strict=True)
+        return [column(id).cast(kind).alias(id) for id, kind in pairs]
+
+    def with_common_ids(self, name: str, dataset: DataFrame) -> DataFrame:
+        ids = dict(zip(self.keys[name].id, self.ids(name), strict=True))
+        return dataset.select(*(ids[x] if x in ids else column(x) for x in dataset.columns))
+
+    def bucket(self, rows: dict[str, Any]) -> Bucket:
+        """From some entities' Arrow tables. Each knows its whole table's first and last time."""
         from seqpress.io.table import Table
 
-        return Table(as_frame(rows).lazy(), is_lazy=False, extent=self._extent())
+        tables = {
+            name: Table(as_frame(own).lazy(), is_lazy=False, extent=self.extent(name))
+            for name, own in rows.items()
+        }
+        as_of = tables.pop(CUTOFFS, self.as_of)
+        return Bucket(tables.get("", tables), as_of)
 
-    def map(self, dataset: DataFrame, work: Any, schema: types.StructType) -> DataFrame:
-        """`work` gives a frame of `schema` for each bucket's `table`."""
-        # Spark's grouped functions fail on a name with a dot, so columns travel under numbers.
-        names = dataset.columns
+    def _stacked(self, tables: dict[str, DataFrame]) -> DataFrame:
+        """Spark's grouped functions fail on a name with a dot, so columns travel under numbers."""
+        parts = []
+        for source, (name, dataset) in enumerate(tables.items()):
+            bucket = functions.pmod(functions.xxhash64(*self.ids(name)), self.count)
+            own = self.with_common_ids(name, dataset)
+            own = own.select(*map(column, own.columns), bucket, functions.lit(source))
+            numbered = (f"in{source}_{i}" for i in range(len(dataset.columns)))
+            parts.append(own.toDF(*numbered, BUCKET, SOURCE))
+        return reduce(lambda x, y: x.unionByName(y, allowMissingColumns=True), parts)
+
+    def map(self, tables: dict[str, DataFrame], work: Any, schema: types.StructType) -> DataFrame:
+        """`work` gives a frame of `schema` for each `Bucket`."""
+        columns = {name: dataset.columns for name, dataset in tables.items()}
         numbered = types.StructType(
             [types.StructField(f"out{i}", field.dataType) for i, field in enumerate(schema)]
         )
-        wanted = dataset.sparkSession.createDataFrame([], numbered).limit(0).toArrow().schema
+        stacked = self._stacked(tables)
+        wanted = stacked.sparkSession.createDataFrame([], numbered).limit(0).toArrow().schema
 
         def apply(rows: Any) -> Any:
             _keep_to_the_task()
-            result = work(self.table(rows.drop_columns(BUCKET).rename_columns(names)))
+            by_table = {}
+            for source, (name, names) in enumerate(columns.items()):
+                own = rows.select([f"in{source}_{i}" for i in range(len(names))])
+                by_table[name] = own.filter(rows[SOURCE].to_numpy() == source).rename_columns(names)
+            result = work(self.bucket(by_table))
             return result.to_arrow().rename_columns(wanted.names).cast(wanted)
 
-        bucket = functions.pmod(functions.xxhash64(column(self.id)), self.count)
         # A stated number of partitions keeps Spark from merging small ones into one task.
-        return (
-            dataset.select(*map(column, names), bucket)
-            .toDF(*(f"in{i}" for i in range(len(names))), BUCKET)
-            .repartition(self.count, BUCKET)
-            .groupBy(BUCKET)
-            .applyInArrow(apply, numbered)
-            .toDF(*schema.names)
-        )
+        grouped = stacked.repartition(self.count, BUCKET).groupBy(BUCKET)
+        return grouped.applyInArrow(apply, numbered).toDF(*schema.names)

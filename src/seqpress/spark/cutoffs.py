@@ -14,12 +14,14 @@ from seqpress.io.zones import UTC
 
 
 def in_session_zone(
-    as_of: str | None, session: SparkSession, extent: pl.Series, model_zone: str | None
+    as_of: Any, session: SparkSession, extent: pl.Series, model_zone: str | None
 ) -> Any:
     """Among instants, a time without a zone is what it is in the session's own SQL.
 
     `extent` holds the input's first and last time.
     """
+    if isinstance(as_of, list):
+        return [in_session_zone(moment, session, extent, model_zone) for moment in as_of]
     if as_of == "now":
         return pinned(as_of)
     reading = TimeReading.fit(extent, None)

@@ -13,42 +13,62 @@ from pyspark.ml.util import (
     DefaultParamsWritable,
     DefaultParamsWriter,
 )
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import DataFrame, types
+from pyspark.sql.pandas.types import from_arrow_type
 
 import seqpress
 from seqpress.errors import SeqpressError
-from seqpress.spark.buckets import Buckets, Shipped, as_frame, load_bytes, opened
-from seqpress.spark.columns import aligned, column, join_on_id
+from seqpress.spark.buckets import Bucket, Shipped, load_bytes, opened
+from seqpress.spark.columns import column
 
 
 def _param(name: str, meaning: str, converter: Any = TypeConverters.toString) -> Any:
     return Param(Params._dummy(), name, meaning, converter)
 
 
+def _cutoffs(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(str, value))
+    return value if isinstance(value, DataFrame) else TypeConverters.toString(value)
+
+
 class _Output(Params):
-    asOf = _param("asOf", 'use only events before this moment; or "now" or "latest"')
+    asOf = _param(
+        "asOf",
+        'use only earlier events: a moment, "now", "latest", a list, or a DataFrame',
+        _cutoffs,
+    )
+    labelCol = _param("labelCol", "a column that is no field, and is passed on beside the vectors")
     outputCol = _param("outputCol", "the column of the vectors")
     outputType = _param("outputType", '"vector" for an ML vector, or "array" for floats')
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(asOf=None, outputCol="features", outputType="vector")
+        self._setDefault(asOf=None, labelCol=None, outputCol="features", outputType="vector")
 
     def setParams(self, **values: Any) -> Self:
         return self._set(**values)
 
+    def _storable(self) -> Self:
+        """A DataFrame of cut-offs is data, and is not saved with the stage."""
+        stage = self.copy()
+        if isinstance(stage.getOrDefault("asOf"), DataFrame):
+            stage.clear(stage.asOf)
+        return stage
+
 
 class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsWritable):
-    """Fits a `SequenceAutoencoder` on a sample of a DataFrame's entities.
+    """Fits a `SequenceAutoencoder` on a sample of the entities of a DataFrame, or of a dict.
 
     `settings` are that class's further parameters, such as {"dim": 64}.
     """
 
-    idCol = _param("idCol", "the column that says whose event a row is")
+    idCol = _param(
+        "idCol", "the column that says whose event a row is, or a list", TypeConverters.identity
+    )
     timeCol = _param(
         "timeCol", "the time column, or a list that starts with it", TypeConverters.identity
     )
-    labelCol = _param("labelCol", "a column that is no field, and is passed on beside the vectors")
     settings = _param(
         "settings", "further parameters of SequenceAutoencoder", lambda x: json.loads(json.dumps(x))
     )
@@ -57,68 +77,46 @@ class SequenceEmbedder(Estimator, _Output, DefaultParamsReadable, DefaultParamsW
     def __init__(
         self,
         *,
-        idCol: str | None = None,
+        idCol: str | list[str] | None = None,
         timeCol: str | list[str] | None = None,
         labelCol: str | None = None,
-        asOf: str | None = None,
+        asOf: str | list[str] | DataFrame | None = None,
         outputCol: str = "features",
         outputType: str = "vector",
         settings: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self._setDefault(idCol=None, timeCol=None, labelCol=None, settings={})
+        self._setDefault(idCol=None, timeCol=None, settings={})
         self._set(**{name: x for name, x in self._input_kwargs.items() if x is not None})
 
-    def _fit(self, dataset: DataFrame) -> "SequenceEmbedderModel":
-        from seqpress.inputs import sampling
-        from seqpress.inputs.reader import SequenceReader
-        from seqpress.inputs.roles import Request
-        from seqpress.io.cells import stable_hash
-        from seqpress.io.table import Dialect, silent
+    def write(self) -> Any:
+        return DefaultParamsWriter(self._storable())
+
+    def _fit(self, dataset: Any) -> "SequenceEmbedderModel":
+        from seqpress.inputs.entities import EntityReader
+        from seqpress.io.table import plain_name, silent
+        from seqpress.spark.inputs import SparkInput, by_name
+        from seqpress.spark.sampling import collect_sample
 
         id, time, label, as_of, settings = map(
             self.getOrDefault, ("idCol", "timeCol", "labelCol", "asOf", "settings")
         )
         if not (id and time):
             raise SeqpressError("Spark keeps no row order, so both idCol and timeCol are needed.")
-        model = seqpress.SequenceAutoencoder(id, time, label=label, **settings)
+        columns = {name: table.columns for name, table in by_name(dataset).items()}
+        beside = as_of.columns if isinstance(as_of, DataFrame) else []
+        is_beside = bool(label) and plain_name(label) in map(plain_name, beside)
+        in_tables = any(plain_name(label or "") in map(plain_name, x) for x in columns.values())
+        own_label = None if is_beside and not in_tables else label
+        model = seqpress.SequenceAutoencoder(id, time, label=own_label, **settings)
         model.check_parameters()
-        roles = model.roles
-        lookback = model.lookback
-        reader = SequenceReader(roles, Dialect(), silent, carries_label=bool(model.label_weight))
-        dataset = aligned(dataset, roles.named)
-        roles.check(dataset.columns)
-        buckets = Buckets(dataset, id, roles.time[0], as_of)
-
-        def count(table: Any) -> Any:
-            found = sampling.count_events(Request(table, buckets.as_of, lookback), reader)
-            found = found.select(id, _events=sampling.LENGTH, _known=sampling.KNOWN)
-            return found.with_columns(_hash=stable_hash(found[id]))
-
-        schema = types.StructType([types.StructField(id, dataset.schema[id].dataType)])
-        schema = schema.add("_events", "long").add("_known", "boolean").add("_hash", "double")
-        keys = dataset.select(*map(column, roles.keys + reader.carried))
-        counted = buckets.map(keys, count, schema)
-        first = counted.orderBy("_hash").limit(sampling.SEQUENCES)
-        if model.label_weight:
-            first = first.union(
-                counted.where("_known").orderBy("_hash").limit(sampling.LABELLED)
-            ).distinct()
-        found = as_frame(first.toArrow())
-        chosen = sampling.pick(
-            found[id], found["_events"].to_numpy(), labelled=found["_known"].to_numpy()
-        )
-        ids = dataset.sparkSession.createDataFrame(
-            found[chosen, [id]].unique().to_arrow(), schema[:1]
-        )
-        # The other columns stay on the executors, and come empty, since the roles may name them.
-        used = {*roles.keys, *roles.choose(dataset.columns), *reader.carried}
-        empty = functions.lit(None).cast("boolean")
-        rows = dataset.select(
-            *(column(x) if x in used else empty.alias(x) for x in dataset.columns)
-        )
-        rows = join_on_id(rows, functions.broadcast(ids), id, "semi")
-        model.fit(buckets.table(rows.toArrow()), as_of=buckets.as_of)
+        reader = EntityReader.of_columns(columns, model.roles, model.dialect, silent)
+        given = SparkInput.of(dataset, as_of, reader, label)
+        for name, own in reader.tables.items():
+            own.roles.check(given.tables[name].columns)
+        shaping = label if model.label_weight else None
+        sample = collect_sample(given, reader, model.lookback, shaping)
+        model.fit(sample.data, sample.as_of if is_beside else None, as_of=sample.as_of)
         return self._copyValues(SequenceEmbedderModel.of(model))
 
 
@@ -137,7 +135,7 @@ class _Reader(DefaultParamsReader):
 
 
 class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParamsWritable):
-    """Turns a DataFrame of events into one row per entity: the id, any label, and the vector."""
+    """Gives a row per entity, or per cut-off: the keys, the vector, and any label."""
 
     content = b""  # the model's file
 
@@ -160,46 +158,42 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         return load_bytes(self.content)
 
     def write(self) -> Any:
-        return _Writer(self)
+        return _Writer(self._storable())
 
     @classmethod
     def read(cls) -> Any:
         return _Reader(cls)
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
+    def _transform(self, dataset: Any) -> DataFrame:
+        from seqpress.spark.inputs import SparkInput
+
         as_of, output, form = map(self.getOrDefault, ("asOf", "outputCol", "outputType"))
         if form not in ("vector", "array"):
             raise SeqpressError(f'outputType must be "vector" or "array"; got {form!r}.')
-        model = load_bytes(self.content, device="cpu")
-        shipped = Shipped(dataset, self.content)
-        roles = model.preprocessor_.roles
+        model = load_bytes(self.content, device="cpu", verbose=False)
+        shipped = Shipped(self.content)
+        reader = model.reader()
         dim = model.dim
-        used = [*roles.keys, *model.preprocessor_.fields.order]
-        dataset = aligned(dataset, [*used, *filter(None, [roles.label])])
-        zone = model.preprocessor_.fitted_time.reading.zone
-        buckets = Buckets(dataset, roles.id, roles.time[0], as_of, zone)
+        label = model.label_column or self.getOrDefault("labelCol")
+        given = SparkInput.of(dataset, as_of, reader, label)
+        tables = given.only({name: x.roles.keys + x.fields for name, x in reader.tables.items()})
         # On the driver, so that a missing column or an unusable as_of is told at once.
-        events = dataset.select(*(column(name) for name in dataset.columns if name in used))
-        empty = buckets.table(events.limit(0).toArrow())
-        marked = next(model.transform_parts(empty, as_of=buckets.as_of)).columns[1:-dim]
+        empty = given.collected(tables, ids=None)
+        keys = next(model.transform_parts(empty.data, as_of=empty.as_of))[:, :-dim]
 
-        def embed(table: Any) -> Any:
-            (part,) = opened(shipped).transform_parts(table, as_of=buckets.as_of)
+        def embed(bucket: Bucket) -> Any:
+            (part,) = opened(shipped).transform_parts(bucket.data, as_of=bucket.as_of)
             return part[:, :-dim].with_columns(**{output: part[:, -dim:].to_numpy(order="c")})
 
-        kinds = {
-            "window_end": dataset.schema[roles.time[0]].dataType,
-            "saw_label": types.BooleanType(),
-        }
-        schema = types.StructType([types.StructField(roles.id, dataset.schema[roles.id].dataType)])
-        for name in marked:
-            schema.add(name, kinds[name])
-        vectors = buckets.map(events, embed, schema.add(output, types.ArrayType(types.FloatType())))
+        schema = types.StructType(list(map(types.StructField, given.id, given.buckets.id_types)))
+        for field in keys[:, len(schema) :].to_arrow().schema:
+            kind = from_arrow_type(field.type, prefer_timestamp_ntz=True)
+            if field.name == "window_end":
+                (table,) = tables.values()
+                kind = table.schema[reader.timed_roles.time[0]].dataType
+            schema.add(field.name, kind)
+        schema.add(output, types.ArrayType(types.FloatType()))
+        vectors = given.buckets.map(tables, embed, schema)
         if form == "vector":
             vectors = vectors.withColumn(output, array_to_vector(column(output)))
-        if roles.label not in dataset.columns:
-            return vectors
-        labels = dataset.groupBy(column(roles.id)).agg(
-            functions.max(column(roles.label)).alias(roles.label)
-        )
-        return join_on_id(vectors, labels, roles.id, "left")
+        return given.with_labels(vectors, label)
