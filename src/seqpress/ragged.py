@@ -10,6 +10,13 @@ import numpy as np
 BATCH_EVENTS = 2**18
 BATCH_SEQUENCES = 2048
 ONLY_TABLE = ""  # the name of an input that is no dict of tables
+AGE = -2  # the last numbers of a table's unscaled values; days, if its times are dates
+GAP = -1
+
+
+def unscaled_name(table: str) -> str:
+    """In a `RaggedDict`: the table with its numbers as they were given, then age and gap."""
+    return f"{table}."
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -134,7 +141,8 @@ class RaggedDict:
         return type(self)({name: x.take(entities) for name, x in self.by_name.items()})
 
     def batch_slices(self) -> list[slice]:
-        return batch_slices(np.sum([x.lengths for x in self.by_name.values()], axis=0))
+        tables = [x.lengths for name, x in self.by_name.items() if "." not in name]
+        return batch_slices(np.sum(tables, axis=0))
 
     def batches(self) -> Iterator[Self]:
         return map(self.take, self.batch_slices())

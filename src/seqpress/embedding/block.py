@@ -1,13 +1,13 @@
 """A block: one named group of features, made from nothing but its own stored parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from seqpress.ragged import ONLY_TABLE, Layout, Ragged
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict
 
 T = TypeVar("T")
 Features: TypeAlias = np.ndarray | csr_array  # (sequences, width); NaN counts as the column's mean
@@ -16,8 +16,9 @@ Features: TypeAlias = np.ndarray | csr_array  # (sequences, width); NaN counts a
 class Batch:
     """The sequences that one table's blocks read, and the results that several of them need."""
 
-    def __init__(self, events: Ragged) -> None:
+    def __init__(self, events: Ragged, inputs: RaggedDict | None = None) -> None:
         self.events = events
+        self.inputs = inputs  # all tables, for a block with `parts`
         self.outputs: dict[str, Features] = {}  # of the blocks so far, by name
         self._shared: dict[Hashable, Any] = {}
 
@@ -48,6 +49,11 @@ class Block(ABC):
     @property
     @abstractmethod
     def width(self) -> int: ...
+
+    @property
+    def parts(self) -> Sequence["Block"]:
+        """Blocks within it, which may read other tables."""
+        return []
 
     @abstractmethod
     def compute(self, batch: Batch) -> Features: ...

@@ -30,6 +30,11 @@ QUANTITIES = _set_of(
     revenue salary sales score seconds size speed spend steps temperature value views volume
     weight"""
 )
+AMOUNTS = _set_of(
+    """amount amt bytes calories cents clicks cost count distance dollars duration fee hours kwh
+    minutes paid payment points price qty quantity revenue sales seconds spend steps total units
+    value views volume"""
+)
 TIMES = _set_of(
     "at created date datetime dt epoch expires expiry login seen time timestamp ts updated"
 )
@@ -73,3 +78,8 @@ def hint(name: str) -> str | None:
 def is_numbering(name: str) -> bool:
     """Whether the name ends as that of an invoice number does."""
     return bool(re.search(r"(?i)num(ber)?$|号$", name))
+
+
+def is_amount(name: str) -> bool:
+    """Whether a number's name says that its sum has a meaning."""
+    return bool(AMOUNTS & set(words_of(name)) or re.search("金额|数量|时长", name))

@@ -197,14 +197,13 @@ class TimeReading:
                 f"moments; got {value!r}."
             ) from error
 
-    def duration(self, value: Any) -> float:
-        """Read a `lookback`."""
+    def duration(self, value: Any, parameter: str = "lookback") -> float:
         if isinstance(value, dt.timedelta | np.timedelta64):
             value = f"{np.timedelta64(value) / np.timedelta64(1, 's'):f}s"
         pattern = r"(\d+\.?\d*) ?([smhdw])" if self.calendar else r"(\d+\.?\d*)()"
         if not (match := re.fullmatch(pattern, str(value))) or float(match[1]) == 0:
             expected = 'a duration such as "90d", "12h" or "4w"' if self.calendar else "a number"
-            raise SeqpressError(f"lookback must be {expected}, above zero; got {value!r}.")
+            raise SeqpressError(f"{parameter} must be {expected}, above zero; got {value!r}.")
         return float(match[1]) * (DURATIONS[match[2]] * SECOND if self.calendar else 1)
 
     def datetimes(self, times: np.ndarray) -> pl.Series:

@@ -81,21 +81,22 @@ def from_format_2(content: Stored) -> Stored:
 
 
 def from_format_3(content: Stored) -> Stored:
-    """Format 3 has one table, and no text or vector fields."""
+    """Format 3 has one table, no text or vector fields, and no named features."""
     preprocessor = content["preprocessor"]
     network = content["network"]
     if content["estimator"] == "SequenceAutoencoder":
         roles = preprocessor["roles"] | {"text": [], "vectors": [], "dates": []}
-        table = preprocessor | {"roles": roles, "texts": [], "vectors": []}
+        table = preprocessor | {"roles": roles, "texts": [], "vectors": [], "keeps_unscaled": False}
         preprocessor = {"id": roles["id"], "tables": {"": table}}
     if content["estimator"] != "DenseAutoencoder":
         weights = network["weights"] | {"usual_score": np.zeros(1, np.float32)}
         network = network | {"weights": weights}
     own = [block | {"table": ""} for block in content["embedder"]["blocks"]]
+    unnamed = {"direct": [], "meanings": [], "forecast_note": ""}
     return {name: value for name, value in content.items() if name != "network"} | {
         "format": 4,
         "preprocessor": preprocessor,
-        "embedder": content["embedder"] | {"blocks": own},
+        "embedder": content["embedder"] | {"blocks": own} | unnamed,
         "networks": {"": network},
     }
 

@@ -23,6 +23,7 @@ COMMON = 200
 GROUPED = 50
 TOPICS = 256
 WORDS = 500
+PARTS = 8  # of a series
 HAN = r"\u3040-\u30ff\u3400-\u9fff"  # with kana
 TOKEN = rf"[{HAN}]|[^\W{HAN}]{{2,}}"
 
@@ -133,6 +134,26 @@ def _static_aggregates(fields: Fields, batch: Ragged) -> Aggregates:
 def vector_aggregates(name: str, batch: Ragged) -> Aggregates:
     means = (_statistics(column, batch)[MEAN] for column in batch.numbers.T)
     return Aggregates.of((f"mean {name} {i}", x, False) for i, x in enumerate(means))
+
+
+def series_traits(names: list[str], batch: Ragged) -> Aggregates:
+    """Where each series is high or low, and how rough it is, in standard deviations."""
+    parts = (PARTS * batch.steps // batch.lengths[batch.owners]).astype(np.int32)
+
+    def columns() -> Iterator[Column]:
+        for name, values in zip(names, batch.numbers.T, strict=False):
+            column = np.ascontiguousarray(values[:, None])
+            means = describe(column, parts, PARTS, batch.offsets)[:, MEAN, :, 0]
+            for i, mean in enumerate(means.T, 1):
+                yield f"standardised {name} in part {i} of {PARTS}", mean, False
+            changes = np.where(batch.steps > 0, np.abs(np.diff(values, prepend=0)), np.nan)
+            yield (
+                f"standardised change of {name} per step",
+                _statistics(changes, batch)[MEAN],
+                False,
+            )
+
+    return Aggregates.of(columns())
 
 
 def joined_texts(texts: pl.Series, batch: Ragged) -> pl.Series:

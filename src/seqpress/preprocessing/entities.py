@@ -16,12 +16,24 @@ from seqpress.inputs.named_tables import naming, qualified, table_log
 from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.io.table import Dialect, Log, silent
 from seqpress.persistence.records import stored_as
-from seqpress.preprocessing.aggregates import Aggregates, text_aggregates, word_traits
+from seqpress.preprocessing.aggregates import (
+    Aggregates,
+    series_traits,
+    text_aggregates,
+    word_traits,
+)
 from seqpress.preprocessing.dataset import ColumnState, EncodedDataset
 from seqpress.preprocessing.event_dataset import EventDataset
 from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.preprocessing.word_vectors import WordVectors
-from seqpress.ragged import BATCH_SEQUENCES, ONLY_TABLE, Layout, RaggedDict, batch_slices
+from seqpress.ragged import (
+    BATCH_SEQUENCES,
+    ONLY_TABLE,
+    Layout,
+    RaggedDict,
+    batch_slices,
+    unscaled_name,
+)
 
 SERIES_BATCH = 384  # a series has many features, and a large array of them would be fresh memory
 
@@ -101,6 +113,8 @@ class EntityPreprocessor:
     def layouts(self) -> dict[str, Layout]:
         layouts = {name: table.layout for name, table in self.tables.items()}
         for name, table in self.tables.items():
+            if table.keeps_unscaled:
+                layouts[unscaled_name(name)] = replace(table.layout, clock=["age", "gap"])
             layouts |= {f"{name}.{field.name}": field.layout for field in table.rich_fields}
         return layouts
 
@@ -153,6 +167,8 @@ class EntityDataset(EncodedDataset):
     def batch(self, part: slice) -> RaggedDict:
         inputs = {name: table.batch(part) for name, table in self.tables.items()}
         for name, table in self.tables.items():
+            if self.preprocessor.tables[name].keeps_unscaled:
+                inputs[unscaled_name(name)] = table.unscaled_batch(part, inputs[name])
             inputs |= {f"{name}.{x}": table.rich_batch(x, part) for x in table.rich_rows}
         return RaggedDict(inputs)
 
@@ -173,7 +189,12 @@ class EntityDataset(EncodedDataset):
         return self._aggregates(text_aggregates)
 
     def readable_features(self) -> Aggregates:
-        return self._aggregates(word_traits)
+        parts = [self._aggregates(word_traits)]
+        for name, table in self.preprocessor.tables.items():
+            if table.kind == "series":
+                names = [field.name for field in table.fields.numbers]
+                parts.append(series_traits(names, self.tables[name].batch(slice(None))))
+        return Aggregates.joined(parts)
 
     def column_states(self) -> list[ColumnState]:
         return [

@@ -15,7 +15,9 @@ from seqpress.inputs.static import STATIC
 from seqpress.io.cells import stable_hash
 from seqpress.io.frames import dedupe_names
 from seqpress.io.table import Log
+from seqpress.io.times import DAY
 from seqpress.kernels.hashing import hash_bytes
+from seqpress.kernels.named import fill_ages
 from seqpress.kernels.ties import order_ties
 from seqpress.preprocessing.aggregates import (
     Aggregates,
@@ -27,7 +29,7 @@ from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
 from seqpress.preprocessing.fields import Fields
 from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.time_encoder import TimeEncoder
-from seqpress.ragged import Ragged, TextEvents, offsets_of, ranges
+from seqpress.ragged import AGE, Ragged, TextEvents, offsets_of, ranges
 
 
 def decode_events(
@@ -49,6 +51,7 @@ class EventDataset:
     fields: Fields
     time_encoder: TimeEncoder | None
     rows: Ragged  # all as one sequence
+    unscaled: np.ndarray  # the same rows' numbers as they were given, if the model needs them
     rich_rows: dict[str, Ragged]  # the same, for each text or vector field
     order: np.ndarray | None  # each encoded row's place in `histories.rows`, if ties moved
 
@@ -59,10 +62,11 @@ class EventDataset:
         fields: Fields,
         time_encoder: TimeEncoder | None,
         rich_fields: list[Text | Vector],
+        keeps_unscaled: bool,
         log: Log,
     ) -> Self:
         histories = events.histories
-        codes, values = fields.encode(histories.rows, events.table, log)
+        codes, values, unscaled = fields.encode(histories.rows, events.table, log, keeps_unscaled)
         rows = Ragged(codes, values, np.array([0, len(codes)]))
         rich = {field.name: field.encode(histories.rows, events.table) for field in rich_fields}
         order = None
@@ -72,8 +76,9 @@ class EventDataset:
                 values = np.hstack([values, *(x.numbers for x in rich.values())])
             order = order_ties(histories.tied, codes, values)
             rows = rows.gather(order, rows.lengths)
+            unscaled = unscaled.take(order, axis=0)
             rich = {name: x.gather(order, x.lengths) for name, x in rich.items()}
-        return cls(events, fields, time_encoder, rows, rich, order)
+        return cls(events, fields, time_encoder, rows, unscaled, rich, order)
 
     @property
     def histories(self) -> Histories:
@@ -104,6 +109,20 @@ class EventDataset:
             )
             numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
         return Ragged(batch.codes, np.ascontiguousarray(numbers), batch.offsets)
+
+    def unscaled_batch(self, part: slice, batch: Ragged) -> Ragged:
+        """`batch` is of the same part. Unless times are dates, ages count from the last event."""
+        histories = self.histories
+        rows = self._rows_of(part)
+        times = batch.steps.astype(float) if histories.times is None else histories.times[rows]
+        numbers = np.empty((len(times), self.unscaled.shape[1] + 2), np.float32)
+        numbers[:, :AGE] = self.unscaled[rows]
+        if self.time_encoder and self.time_encoder.reading.calendar:
+            assert histories.cutoff_times is not None
+            fill_ages(times, batch.offsets, histories.cutoff_times[part], float(DAY), numbers)
+        else:
+            fill_ages(times, batch.offsets, np.zeros(0), 1.0, numbers)
+        return Ragged(batch.codes, numbers, batch.offsets)
 
     def rich_batch(self, name: str, part: slice) -> Ragged:
         return self.rich_rows[name].gather(self._rows_of(part), self.histories.lengths[part])

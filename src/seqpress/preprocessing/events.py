@@ -110,7 +110,7 @@ def _fit_time(events: Events) -> tuple[TimeEncoder | None, bool]:
     return TimeEncoder(fitted, scalers, CYCLES if calendar else {}), is_regular(measures["gap"])
 
 
-@stored_as("roles fields time kind length form notes texts vectors")
+@stored_as("roles fields time kind length form notes texts vectors keeps_unscaled")
 @dataclass(frozen=True)
 class EventPreprocessor:
     roles: Roles
@@ -122,6 +122,7 @@ class EventPreprocessor:
     notes: dict[str, str]  # remarks on columns, for the user
     texts: list[Text]
     vectors: list[Vector]
+    keeps_unscaled: bool  # for named features
 
     @classmethod
     def fit(cls, events: Events, kind: str, word_vectors: WordVectors | None = None) -> Self:
@@ -153,11 +154,18 @@ class EventPreprocessor:
             notes=notes,
             texts=[Text.fit(rows[name], word_vectors) for name in texts],
             vectors=[Vector.fit(rows[name]) for name in vectors],
+            keeps_unscaled=kind != "series",
         )
 
     @property
     def fitted_time(self) -> FittedTime | None:
         return self.time_encoder.fitted if self.time_encoder else None
+
+    @property
+    def has_shared_clock(self) -> bool:
+        """Whether one moment means the same for all its entities, so that it can be forecast."""
+        is_dated = bool(self.fitted_time and self.fitted_time.reading.calendar)
+        return is_dated and self.kind == "events" and not self.roles.window
 
     def with_fitted_time(self, fitted: FittedTime) -> Self:
         assert self.time_encoder
@@ -187,7 +195,9 @@ class EventPreprocessor:
         )
 
     def encode(self, events: Events, log: Log) -> EventDataset:
-        return EventDataset.encode(events, self.fields, self.time_encoder, self.rich_fields, log)
+        return EventDataset.encode(
+            events, self.fields, self.time_encoder, self.rich_fields, self.keeps_unscaled, log
+        )
 
     def decode(self, decoded: Ragged, keys: pl.DataFrame | None) -> Any:
         """Decoded sequences, in the form that the fitted input had."""

@@ -15,6 +15,7 @@ from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.scaling import GROUP_ROWS, Scaler
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
+LARGEST = 1e30  # of which a sum still fits into float32
 SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
 SCALING_FIELDS = 32  # the most category fields that are tried for that
 EXPLAINED = 0.5  # of a number's variance, above which it is scaled within a category
@@ -141,13 +142,19 @@ class Fields:
         names = {*categories, *numbers}
         return cls([name for name in rows.columns if name in names], fitted, scaled)
 
-    def encode(self, rows: pl.DataFrame, table: Table, log: Log) -> tuple[np.ndarray, np.ndarray]:
-        """-> codes (rows, categories) and scaled values (rows, numbers)"""
+    def encode(
+        self, rows: pl.DataFrame, table: Table, log: Log, keeps_unscaled: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """-> codes (rows, categories), then the values (rows, numbers) scaled, and as given"""
         codes = encode_categories(self.categories, rows, log)
         values = np.empty((len(rows), len(self.numbers)), np.float32)
+        unscaled = np.empty((len(rows), len(self.numbers) * keeps_unscaled), np.float32)
         for i, number in enumerate(self.numbers):
-            values[:, i] = number.encode(as_numbers(rows[number.name], rows[ROW], table), codes)
-        return codes, values
+            given = as_numbers(rows[number.name], rows[ROW], table)
+            values[:, i] = number.encode(given, codes)
+            if keeps_unscaled:
+                unscaled[:, i] = given.clip(-LARGEST, LARGEST)
+        return codes, values, unscaled
 
     def typed(self, rows: pl.DataFrame, name: str, table: Table) -> pl.Series:
         """A field's column as it was given, but with a text file's numbers parsed."""
