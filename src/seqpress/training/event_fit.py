@@ -11,6 +11,7 @@ from seqpress.embedding.statistics import Summary
 from seqpress.kernels.filters import THRESHOLDS
 from seqpress.nn.config import SequenceConfig
 from seqpress.nn.layers import to_device
+from seqpress.nn.weights import seeded
 from seqpress.ragged import Ragged
 from seqpress.training import noise
 from seqpress.training.contrast import Contrast
@@ -20,12 +21,13 @@ from seqpress.training.forecast import Forecaster
 from seqpress.training.pca import Group
 from seqpress.training.screening import screen
 from seqpress.training.sequence_fit import SequenceFit
+from seqpress.training.silence import SilenceHead
 
 DECODED_STEPS = 24  # of a sequence, while the encoder trains
 SCREENED = 2048  # sequences
 NOISE_FIELD_WEIGHT = 0.1
 TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
-EVENT_WEIGHTS = {"lstm_states": 1.3, "number_statistics": 0.5, "summary": 1, "recent_activity": 1}
+EVENT_WEIGHTS = {"lstm_states": 2.0, "number_statistics": 0.5, "summary": 1, "recent_activity": 1}
 SERIES_STATES = 0.3
 
 
@@ -97,6 +99,32 @@ class EventFit(FieldsFit):
         )
         self.auxiliary_head.prepare(fitted, sample, ordered, rng)
         self.training_heads.append(self.auxiliary_head)
+        self.silence_head: SilenceHead | None = None
+        self._age = self._mute_age()
+
+    @torch.no_grad()
+    def _mute_age(self) -> int | None:
+        """Keep the cut-off out of the recurrence. Returns the column that training must blank.
+
+        Weights that start at zero and see only zeros stay so. An earlier model may have others.
+        """
+        if "age" not in self.layout.clock:
+            return None
+        column = self.layout.values + self.layout.clock.index("age")
+        cells = self.encoder.lstm.stored()[0]
+        weights = [x["input"][:, sum(self.config.embedding_widths) + column] for x in cells]
+        if not self.earlier:
+            for own in weights:
+                own.zero_()
+        return None if any(own.any() for own in weights) else column
+
+    def learn_silence(self, ages: np.ndarray, horizon: float) -> None:
+        """`ages` are those of all its events, in days."""
+        with seeded(int(self.rng.integers(2**63))):
+            self.silence_head = SilenceHead(
+                self.data.sequences, ages, horizon, self.config.hidden_size
+            )
+        self.training_heads.append(self.silence_head)
 
     @torch.no_grad()
     def _initialise_encoder(self) -> None:
@@ -129,8 +157,12 @@ class EventFit(FieldsFit):
 
     def encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
         crops = self.crops(rows, rng)
+        if self._age is not None:
+            crops.noisy.numbers[:, self._age] = 0
         states, pooled = self.encoder(crops.noisy, None, rng if training else None, states=True)
         loss = self.denoising_loss(crops.clean, pooled, rng, training)
+        if self.silence_head:
+            loss = loss + self.silence_head.loss(states, crops.rows, rng)
         return loss + self.auxiliary_head.loss(states, crops.rows, rng, training)
 
 
