@@ -17,6 +17,7 @@ BY_CATEGORY = 3072
 FEW = 128  # the most categories of a field that has statistics per category
 HALF_LIVES = [2, 8]  # in events
 PHASES = 6
+COUNT = {"name": "count", "meaning": "events", "statistic": "log_count"}
 OLDEST = 4.0  # the scaled recency of an empty history
 
 
@@ -63,21 +64,22 @@ def _time_columns(layout: Layout) -> dict[str, int]:
 def summary_block(layout: Layout, number_names: list[str]) -> Summary:
     """The most useful columns come first."""
     time = _time_columns(layout)
-    columns: list[dict[str, Any]] = [{"name": "count", "statistic": "log_count"}]
+    columns: list[dict[str, Any]] = [COUNT]
 
-    def add(name: str, statistic: str, number: int | None, **options: float) -> None:
+    def add(name: str, meaning: str, statistic: str, number: int | None, **options: float) -> None:
         if number is not None:
-            columns.append({"name": name, "statistic": statistic, "number": number, **options})
+            own = {"name": name, "meaning": meaning, "statistic": statistic, "number": number}
+            columns.append(own | options)
 
-    add("recency", "last", time.get("age"), if_empty=OLDEST)
-    add("moments", "log_sum", time.get("fresh"))
-    add("span", "last", time.get("elapsed"))
-    add("tenure", "first", time.get("age"))
-    add("end", "last", time.get("time"))
-    add("start", "first", time.get("time"))
-    for statistic in ("mean", "last", "spread"):
+    add("recency", "days since the last event", "last", time.get("age"), if_empty=OLDEST)
+    add("moments", "distinct times", "log_sum", time.get("fresh"))
+    add("span", "time from the first event to the last", "last", time.get("elapsed"))
+    add("tenure", "days since the first event", "first", time.get("age"))
+    add("end", "time of the last event", "last", time.get("time"))
+    add("start", "time of the first event", "first", time.get("time"))
+    for statistic, word in (("mean", "typical"), ("last", "last"), ("spread", "spread of")):
         for number, name in enumerate(number_names):
-            add(f"{name}_{statistic}", statistic, number)
+            add(f"{name}_{statistic}", f"{word} {name}", statistic, number)
     return Summary(columns=columns)
 
 
@@ -108,8 +110,12 @@ def recency_blocks(layout: Layout) -> list[Block]:
 
 def static_blocks(layout: Layout, number_names: list[str]) -> list[Block]:
     """Whether there is a row, its numbers and whether they are given, and its categories."""
-    columns: list[dict[str, Any]] = [{"name": "count", "statistic": "log_count"}]
-    for suffix, statistic in (("", "last"), ("_given", "present")):
+    columns: list[dict[str, Any]] = [COUNT | {"meaning": "rows"}]
+    for suffix, meaning, statistic in (
+        ("", "{}", "last"),
+        ("_given", "whether {} is given", "present"),
+    ):
         for number, name in enumerate(number_names):
-            columns.append({"name": name + suffix, "statistic": statistic, "number": number})
+            own = {"name": name + suffix, "meaning": meaning.format(name)}
+            columns.append(own | {"statistic": statistic, "number": number})
     return [Summary(columns=columns), *(shares for shares, _ in share_blocks(layout))]

@@ -1,23 +1,31 @@
 """Put together the fit of a sequence model's tables."""
 
+from typing import Any
+
 import numpy as np
 
 from seqpress.embedding.block import Block
 from seqpress.errors import SeqpressError
 from seqpress.inputs.named_tables import naming
 from seqpress.inputs.static import STATIC
+from seqpress.io.times import DAY
 from seqpress.nn.config import SequenceConfig
 from seqpress.nn.weights import seeded
 from seqpress.preprocessing.entities import EntityPreprocessor
 from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.preprocessing.word_vectors import WordVectors
+from seqpress.ragged import AGE, unscaled_name
+from seqpress.training.activity import ActivityFit, NoForecast
 from seqpress.training.event_fit import EventFit, SeriesFit
 from seqpress.training.field_features import fit_text_field, fit_vector_field
 from seqpress.training.fit import Fitted, JointData, TrainingData
-from seqpress.training.joint_fit import JointFit
+from seqpress.training.joint_fit import JointFit, Naming
+from seqpress.training.named_selection import NamedSelector
 from seqpress.training.plain_fit import PlainFit, UnprojectedFit
 from seqpress.training.static_fit import StaticFit
 from seqpress.training.table_fit import TableFit
+
+FORECAST_COLUMNS = 6  # of the vector, at most
 
 
 def fit_field_blocks(
@@ -59,19 +67,68 @@ def _table_fit(
     return kind(name, data, config, rng, earlier, profile=numbers if profile else None)
 
 
+def _naming(
+    preprocessor: EntityPreprocessor,
+    data: JointData,
+    dim: int,
+    horizon: float | None,
+    rng: np.random.Generator,
+    earlier: Fitted | None,
+) -> Naming:
+    """A continued fit keeps its named columns, and learns its forecast anew if it can."""
+    tables = {name: table for name, table in preprocessor.tables.items() if table.keeps_unscaled}
+    dated = {name: table for name, table in tables.items() if table.has_shared_clock}
+    inputs = data.inputs.take(slice(data.size))
+    if earlier:
+        forecast = earlier.embedder.forecast
+        named = [block for block in earlier.embedder.direct if block is not forecast]
+        naming = Naming(None, named, forecast, earlier.embedder.forecast_note)
+        if forecast is None:
+            return naming
+        features = forecast.parts
+        horizon = forecast.parameters["horizon"]
+    elif not tables:
+        return Naming()
+    else:
+        naming = Naming(NamedSelector(tables, inputs))
+        if not dated:
+            return naming
+        assert naming.selector
+        features = naming.selector.for_forecast(dated)
+    try:
+        activity = ActivityFit(dated, inputs, horizon, rng)
+        forecast, note = activity.fit(features, width=min(dim // 16, FORECAST_COLUMNS))
+    except NoForecast as reason:
+        kept = "The earlier forecast is kept" if earlier else "There is no forecast"
+        return naming._replace(forecast_note=f"{kept}: {reason}.")
+    return naming._replace(forecast=forecast, forecast_note=note)
+
+
 def create_fit(
     preprocessor: EntityPreprocessor,
     data: JointData,
     configs: dict[str, SequenceConfig],
     field_blocks: list[Block],
-    profile: bool,
+    parameters: dict[str, Any],
     rng: np.random.Generator,
     earlier: Fitted | None,
 ) -> JointFit:
+    """`parameters` are the estimator's."""
+    profile = parameters["profile"]
+    naming = Naming()
+    if profile:
+        horizon = parameters["horizon"]
+        if horizon is not None and preprocessor.fitted_time:
+            horizon = preprocessor.fitted_time.reading.duration(horizon, "horizon") / DAY
+        naming = _naming(preprocessor, data, parameters["dim"], horizon, rng, earlier)
     with seeded(int(rng.integers(2**63))):
         tables = [
             _table_fit(name, x, data.table(name, x.layout), configs[name], profile, rng, earlier)
             for name, x in preprocessor.tables.items()
         ]
+    for table in tables:
+        if naming.forecast and isinstance(table, EventFit):
+            unscaled = data.inputs[unscaled_name(table.name)]
+            table.learn_silence(unscaled.numbers[:, AGE], naming.forecast.parameters["horizon"])
     kind = UnprojectedFit if isinstance(tables[0], PlainFit) else JointFit
-    return kind(data, tables, field_blocks, rng, earlier)
+    return kind(data, tables, field_blocks, rng, earlier, naming)

@@ -13,9 +13,9 @@ from seqpress.training.text_features import fit_content, fit_topics
 
 FITTED = 16_384  # distinct texts, or vectors
 LIMIT = 12.0  # standard deviations
-TOPIC_WEIGHT = 1.5
-CONTENT_WEIGHT = 0.5
-VECTOR_WEIGHT = 1.2
+TOPIC_WEIGHT = 3.0
+CONTENT_WEIGHT = 0.8
+VECTOR_WEIGHT = 1.8
 
 
 def fit_text_field(

@@ -1,6 +1,8 @@
 """Fit a sequence model: train each table's encoder, solve one projection, finish the decoders."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,15 +13,17 @@ from torch import Tensor
 from seqpress.embedding.block import Block
 from seqpress.embedding.embedder import Embedder, batches_of, compute_features
 from seqpress.embedding.filters import SeriesShape
+from seqpress.embedding.named import Forecast
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import Summary
-from seqpress.inputs.named_tables import qualified
 from seqpress.kernels.runtime import aligned
 from seqpress.ragged import RaggedDict, offsets_of
 from seqpress.training import pca
+from seqpress.training.column_names import distinct_names, legal_name, name_and_meaning
 from seqpress.training.field_features import field_groups
 from seqpress.training.fit import Fitted, JointData, arrays_of
 from seqpress.training.loop import Callback, TrainConfig
+from seqpress.training.named_selection import NamedSelector
 from seqpress.training.pca import Group, Guide, PCAConfig
 from seqpress.training.table_fit import TableFit, assign
 
@@ -27,6 +31,7 @@ SOLVED_SEQUENCES = 16_384  # the most that the projection is solved for
 SOLVED_VALUES = 2**27  # the most features that are held for solving
 LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
 FORECAST_WEIGHT = 0.7
+FURTHER_WEIGHT = 0.8
 
 
 class Solved(NamedTuple):
@@ -48,17 +53,26 @@ class Features(NamedTuple):
         return [(block, span) for block, span in pairs if isinstance(block, kind)]
 
 
-def _summary_columns(features: Features) -> dict[str, int]:
-    """By name. The tables take turns, so that each gets its most useful columns."""
+class Naming(NamedTuple):
+    """What an event log's vector has besides its summaries and its components."""
+
+    selector: NamedSelector | None = None  # None if `named` is settled
+    named: Sequence[Block] = ()
+    forecast: Forecast | None = None
+    forecast_note: str = ""
+
+
+def _summary_columns(features: Features) -> dict[int, tuple[str, str]]:
+    """Names and meanings by place. The tables take turns, so that each gets its most useful."""
     ranked = [
-        (rank, qualified(block.table, column["name"], "_"), span.start + rank)
+        (rank, span.start + rank, name_and_meaning(block, column))
         for block, span in features.spans_of(Summary)
         for rank, column in enumerate(block.parameters["columns"])
     ]
-    columns: dict[str, int] = {}
-    for _, name, index in sorted(ranked, key=lambda column: column[0]):
-        columns.setdefault(name, index)
-    return columns
+    ranked.sort()
+    names = distinct_names([name for _, _, (name, _) in ranked])
+    pairs = zip(ranked, names, strict=True)
+    return {place: (name, meaning) for (_, place, (_, meaning)), name in pairs}
 
 
 class JointFit:
@@ -71,7 +85,9 @@ class JointFit:
         field_blocks: list[Block],
         rng: np.random.Generator,
         earlier: Fitted | None,
+        naming: Naming | None = None,
     ) -> None:
+        self.naming = naming or Naming()
         self.data = data
         self.tables = tables
         self.field_blocks = field_blocks  # of text and vector fields, which need no training
@@ -87,13 +103,12 @@ class JointFit:
     def _budgets(self, config: TrainConfig) -> list[TrainConfig]:
         if len(self.tables) == 1:
             return [config]
-        largest = max(self.tables, key=lambda table: len(table.data.sequences.codes))
         first, rest = config.split(LARGEST_SHARE, self.data.split)
         others = []
         for left in range(len(self.tables) - 1, 0, -1):
             own, rest = rest.split(1 / left, self.data.split)
             others.append(own)
-        return [first if table is largest else others.pop() for table in self.tables]
+        return [first if table is self._largest else others.pop() for table in self.tables]
 
     def run(self, config: TrainConfig, device: torch.device, callback: Callback) -> None:
         for table in self.tables:
@@ -147,9 +162,14 @@ class JointFit:
         joined = {name: torch.cat(parts) for name, parts in contexts.items()}
         return Features(blocks, spans, sample, torch.from_numpy(table), joined)
 
+    @cached_property
+    def _largest(self) -> TableFit:
+        return max(self.tables, key=lambda table: len(table.data.sequences.codes))
+
     def _weight(self, name: str) -> float:
-        """A table counts for less if few entities have rows in it."""
-        return float(np.mean(self.data.inputs[name].lengths > 0)) ** 0.5
+        """A further table counts for less, and less still if few entities have rows in it."""
+        weight = 1.0 if name.partition(".")[0] == self._largest.name else FURTHER_WEIGHT
+        return weight * float(np.mean(self.data.inputs[name].lengths > 0)) ** 0.75
 
     def _groups(self, block: Block) -> list[Group]:
         fit = next((table for table in self.tables if table.name == block.table), None)
@@ -165,35 +185,71 @@ class JointFit:
             if x.name in starts
         ]
 
-    def project(self, features: Features, rng: np.random.Generator) -> Solved:
-        count = len(features.table)
-        summary = _summary_columns(features)
+    def _components(
+        self, features: Features, summary: dict[int, tuple[str, str]], rng: np.random.Generator
+    ) -> pca.Components:
         chosen = None
-        earlier = None
         if self.earlier:
             embedder = self.earlier.embedder
-            chosen = [summary[name] for name in embedder.columns if name in summary]
-            earlier = torch.from_numpy(embedder.embed_all(features.sample.batches(), count))
+            places = {name: place for place, (name, _) in summary.items()}
+            projected = embedder.columns[sum(block.width for block in embedder.direct) :]
+            names = [legal_name(name) for name in projected if not name.isdigit()]
+            chosen = [places[name] for name in distinct_names(names) if name in places]
         labels = self.data.labels
         config = PCAConfig(
             dim=self.dim,
             groups=[group for block in features.blocks for group in self._groups(block)],
-            summary=list(summary.values()),
+            summary=list(summary),
             chosen=chosen,
             shape=next((span for _, span in features.spans_of(SeriesShape)), slice(0, 0)),
             breadth=self.BREADTH,
             guides=self._guides(features),
-            labels=None if labels is None else torch.from_numpy(labels[:count]),
+            labels=None if labels is None else torch.from_numpy(labels[: len(features.table)]),
             label_weight=self.data.label_weight,
-            earlier=earlier,
         )
-        solution = pca.solve(features.table, config, rng)
+        return pca.decompose(features.table, config, rng)
 
-        assign(self.tables[0].network.to_shape, *solution.to_shape)  # only a lone table has one
-        parts = [
-            BlockProjection(*(x[span] for x in solution.projection)) for span in features.spans
-        ]
-        names = {index: name for name, index in summary.items()}
-        columns = [names[index] for index in solution.chosen]
-        columns += [str(i) for i in range(self.dim - len(columns))]
-        return Solved(Embedder(features.blocks, Projection(parts), columns), solution.vectors)
+    def _direct_blocks(self, components: pca.Components) -> list[Block]:
+        """With the summaries, they fill up to half of the vector."""
+        selector, named, forecast, _ = self.naming
+        direct: list[Block] = [forecast] if forecast else []
+        if selector:
+            room = self.dim // 2 - len(components.chosen) - (forecast.width if forecast else 0)
+            named = selector.for_vector(components.summaries, components.codes, room)
+        return [*direct, *named]
+
+    def project(self, features: Features, rng: np.random.Generator) -> Solved:
+        summary = _summary_columns(features)
+        components = self._components(features, summary, rng)
+        direct = self._direct_blocks(components)
+        width = self.dim - sum(block.width for block in direct)
+        earlier = None
+        if self.earlier:
+            vectors = self.earlier.embedder.embed_all(
+                features.sample.batches(), len(features.sample)
+            )
+            earlier = torch.from_numpy(vectors)
+        solution = pca.rotate(components, width, earlier, rng)
+
+        network = self.tables[0].network
+        if network.config.grid:  # only a lone series has a shape
+            assign(network.to_shape, *solution.to_shape)
+        named = [name_and_meaning(x, column) for x in direct for column in x.parameters["columns"]]
+        named += [summary[place] for place in components.chosen]
+        named += [(str(i), "") for i in range(self.dim - len(named))]
+        columns = distinct_names([name for name, _ in reversed(named)])[::-1]
+        embedder = Embedder(
+            blocks=features.blocks,
+            projection=Projection(
+                [
+                    BlockProjection(*(x[span] for x in solution.projection))
+                    for span in features.spans
+                ]
+            ),
+            columns=self.earlier.embedder.columns if self.earlier else columns,
+            direct=direct,
+            meanings=[meaning for _, meaning in named],
+            forecast_note=self.naming.forecast_note,
+        )
+        leading = compute_features(direct, batches_of(features.sample))
+        return Solved(embedder, torch.cat([*map(torch.tensor, leading), solution.vectors], 1))

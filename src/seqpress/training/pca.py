@@ -52,12 +52,23 @@ class PCAConfig(NamedTuple):
     guides: list[Guide]
     labels: Tensor | None  # (rows, outputs), NaN where unknown
     label_weight: float
-    earlier: Tensor | None  # (rows, dim): another model's vectors, which the new ones follow
+
+
+class Components(NamedTuple):
+    mean: Tensor  # per column
+    limit: Tensor
+    chosen: list[int]  # the summary columns that pass through
+    units: Tensor  # their deviations
+    summaries: Tensor  # (rows, chosen)
+    shape: slice
+    shape_axes: Tensor
+    shape_scale: Tensor
+    axes: Tensor  # (grouped columns, components)
+    codes: Tensor  # (rows, components): those of the shape, then the others by their size
 
 
 class Solution(NamedTuple):
     projection: BlockProjection  # of all columns together
-    chosen: list[int]  # the summary columns that lead the vector
     to_shape: tuple[Tensor, Tensor]  # weights and a bias that give a series' shape back
     vectors: Tensor  # of the rows that it was solved for
 
@@ -122,7 +133,7 @@ def _rotation(codes: Tensor, room: int, earlier: Tensor | None, rng: np.random.G
     return (left @ right).float()
 
 
-def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solution:
+def decompose(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Components:
     """table: (rows, columns) of features, which are overwritten."""
     dim = config.dim
     mean = torch.from_numpy(centre(table.numpy())).float()
@@ -138,8 +149,6 @@ def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solutio
     columns = torch.tensor(chosen, dtype=torch.int64)
     units = deviation[columns].clamp(min=CONSTANT)
     summaries = table[:, columns] / units
-    weights = table.new_zeros(table.shape[1], dim)
-    weights[columns, torch.arange(len(chosen))] = 1 / units
 
     widths = [group.width for group in config.groups]
     grouped = table[:, : sum(widths)]
@@ -160,15 +169,46 @@ def solve(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Solutio
     kept = shape_axes.shape[1]
     axes = _guided_axes(grouped, guides, room - kept, rng)
     codes = torch.cat([shapes @ shape_axes * shape_scale, grouped @ axes], 1)
-    rotation = _rotation(codes, room, config.earlier, rng)
+    return Components(
+        mean=mean,
+        limit=limit,
+        chosen=chosen,
+        units=units,
+        summaries=summaries,
+        shape=config.shape,
+        shape_axes=shape_axes,
+        shape_scale=shape_scale,
+        axes=scale[:, None] * axes,
+        codes=codes,
+    )
+
+
+def rotate(
+    components: Components, width: int, earlier: Tensor | None, rng: np.random.Generator
+) -> Solution:
+    """`width` columns: the summaries, then a rotation of the leading components.
+
+    `earlier` holds another model's vectors, which the new ones follow.
+    """
+    chosen = components.chosen
+    shape_axes = components.shape_axes
+    shape_scale = components.shape_scale
+    room = width - len(chosen)
+    kept = shape_axes.shape[1]
+    codes = components.codes[:, :room]
+    axes = components.axes[:, : room - kept]
+    rotation = _rotation(codes, room, earlier, rng)
     spread = (codes @ rotation).square().mean(0).sqrt().clamp(min=1e-12)
     rotated = slice(len(chosen), None)
-    weights[config.shape, rotated] = shape_axes * shape_scale @ rotation[:kept] / spread
-    weights[: len(scale), rotated] = scale[:, None] * axes @ rotation[kept:] / spread
+    weights = codes.new_zeros(len(components.mean), width)
+    weights[chosen, torch.arange(len(chosen))] = 1 / components.units
+    weights[components.shape, rotated] = shape_axes * shape_scale @ rotation[:kept] / spread
+    weights[: len(axes), rotated] = axes @ rotation[kept:] / spread
     to_shape = pad(shape_axes / shape_scale @ rotation[:kept] * spread, (len(chosen), 0))
     return Solution(
-        projection=BlockProjection(mean.numpy(), limit.numpy(), weights.numpy()),
-        chosen=chosen,
-        to_shape=(to_shape, mean[config.shape]),
-        vectors=torch.cat([summaries, codes @ rotation / spread], 1),
+        projection=BlockProjection(
+            components.mean.numpy(), components.limit.numpy(), weights.numpy()
+        ),
+        to_shape=(to_shape, components.mean[components.shape]),
+        vectors=torch.cat([components.summaries, codes @ rotation / spread], 1),
     )

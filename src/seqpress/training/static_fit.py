@@ -10,7 +10,7 @@ from seqpress.training.loop import Callback, TrainConfig
 from seqpress.training.pca import Group
 from seqpress.training.table_fit import TableFit
 
-WEIGHT = 1.0  # of all its fields together
+WEIGHT = 1.2  # of all its fields together
 
 
 class StaticFit(TableFit):

@@ -16,6 +16,7 @@ from seqpress.nn.config import SequenceConfig
 from seqpress.nn.weights import seeded, to_arrays
 from seqpress.ragged import ONLY_TABLE, RaggedDict
 from seqpress.training import noise
+from seqpress.training.default_blocks import COUNT
 from seqpress.training.fit import Fitted, TrainingData
 from seqpress.training.joint_fit import SOLVED_SEQUENCES, JointFit, Solved
 from seqpress.training.loop import Loss
@@ -67,7 +68,7 @@ class TextFit(SequenceFit):
             self.add_code_layer()
 
     def new_blocks(self) -> list[Block]:
-        count = Summary(columns=[{"name": "count", "statistic": "log_count"}])
+        count = Summary(columns=[COUNT | {"meaning": "tokens"}])
         return [self.lstm_block(), self.content, count]
 
     def with_encoder(self, block: Block, weights: dict[str, Any]) -> Block:
