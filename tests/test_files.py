@@ -369,7 +369,8 @@ def test_a_sum_by_chance_is_no_total(tmp_path, values):
 def test_a_name_is_never_a_pattern(events, name):
     lists = events.sort("at", maintain_order=True).group_by("user").agg("item", "amount")
     model = quick("user", max_steps=1)
-    assert_same(model.fit_transform(lists.rename({"item": name})), model.fit_transform(lists))
+    vectors = (model.fit_transform(x).to_numpy() for x in (lists.rename({"item": name}), lists))
+    assert_same(*vectors)
     rows = events.select("member", pl.col("amount").alias("x")).rename({"x": name})
     model = DenseAutoencoder(dim=1, max_steps=1, verbose=False).fit(rows)
     assert name in anomalies(model, rows)["field"]

@@ -119,7 +119,8 @@ def test_a_continued_fit_moves_on_and_keeps_its_columns(customers):
     events, _, model = customers
     later = events.with_columns(pl.col("at") + dt.timedelta(days=60))
     continued = copy.deepcopy(model).set_params(warm_start=True, random_state=1).fit(later)
-    assert continued.history_[0]["validation_loss"] < model.history_[0]["validation_loss"]
+    afresh = quick("user", "at", max_steps=0, random_state=1).fit(later)
+    assert continued.history_[0]["validation_loss"] < afresh.history_[0]["validation_loss"]
     assert list(continued.get_feature_names_out()) == list(model.get_feature_names_out())
     old = model.transform(events).drop("user")
     new = continued.transform(later).drop("user")

@@ -121,7 +121,7 @@ CASES = {
 NOT_OF_THE_MODEL = {
     *("id", "text", "sequence", "length", "wide", "encoding", "decimal", "day_first", "header"),
     *("checkpoint", "checkpoint_seconds", "resume", "warm_start", "log_dir", "device", "verbose"),
-    "prefix",
+    *("prefix", "horizon"),
 }
 
 

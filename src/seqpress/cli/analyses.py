@@ -1,5 +1,6 @@
 """The commands that look into a model and its vectors."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -142,6 +143,43 @@ def reconstruct(
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
     _show(seqpress.reconstruction_table(fitted, data, **arguments), output, quiet)
+
+
+@commands.command()
+@with_settings(READING)
+def forecast(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    output: TableFile = None,
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    quiet: Quiet = False,
+) -> None:
+    """Say who will be active within the model's horizon, and how much. It needs no labels."""
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
+    fitted = opened(model, settings, "cpu", quiet)
+    if not isinstance(fitted, seqpress.SequenceAutoencoder):
+        raise seqpress.SeqpressError("There is no forecast: it needs a model of an event log.")
+    arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
+    if not output:
+        return _show(fitted.forecast(data, **arguments), None, quiet)
+    seqpress.write_table(fitted.forecast_parts(data, **arguments), output)
+    say(f"Wrote the forecast to {output}.", quiet)
+
+
+@commands.command()
+def columns(model: Model, output: TableFile = None, quiet: Quiet = False) -> None:
+    """List the vector's columns, and what each means."""
+    seqpress.check_outputs([model], table=output)
+    table = seqpress.load(model).describe_columns()
+    if output:
+        return _show(table, output, quiet)
+    width = table["column"].str.len_chars().max()
+    for name, meaning in table.rows():
+        typer.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{name:{width}}  {meaning}"))
 
 
 @commands.command()

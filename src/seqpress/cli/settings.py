@@ -38,6 +38,7 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "window": (int, COLUMNS, "Give a vector for each window of so many rows."),
     "stride": (int, COLUMNS, "Rows from one window to the next."),
     "lookback": (str, COLUMNS, "Use only so much history, such as 90d."),
+    "horizon": (str, MODEL, "How far the forecast looks ahead, such as 30d."),
     "time_unit": (str, COLUMNS, "What a numeric time counts: s, ms, us, ns, date or step."),
     "dim": (int, MODEL, "Numbers per vector; 256 unless given, or 32 with --dense."),
     "plain": (bool, MODEL, "The textbook seq2seq model, as a baseline."),

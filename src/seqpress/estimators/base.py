@@ -18,6 +18,7 @@ from seqpress.embedding.embedder import Embedder
 from seqpress.errors import SeqpressError, listing, require
 from seqpress.estimators import outputs, parameters
 from seqpress.estimators.documentation import documented
+from seqpress.estimators.meanings import UNDESCRIBED, with_meanings
 from seqpress.estimators.outputs import Embedded
 from seqpress.estimators.reconstructor import Reconstructor
 from seqpress.inputs.roles import Request
@@ -63,6 +64,7 @@ class Setup(NamedTuple):
     default_steps: int
     parts: Iterable[Any]  # the input, for a transform that follows
     sample: Any  # the part of it whose vectors go to TensorBoard
+    examples: EncodedDataset  # a few entities, by which the columns are described
     parameters: dict[str, Any]  # as the model applies them
     labelled: np.ndarray = np.zeros(0)
 
@@ -166,7 +168,9 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             callback.resume()
         with callback:
             setup.fit.run(self._train_config(setup.default_steps), device, callback)
-            self.embedder_, self.networks_ = setup.fit.export()
+            embedder, networks = setup.fit.export()
+            self.embedder_ = with_meanings(embedder, setup.examples)
+            self.networks_ = networks
             self.preprocessor_ = setup.preprocessor
             self.history_ = callback.history
             self.fitted_parameters_ = setup.parameters
@@ -316,6 +320,14 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         check_is_fitted(self)
         return np.array([self.prefix + name for name in self.embedder_.columns], object)
 
+    def describe_columns(self) -> pl.DataFrame:
+        """`column` and `meaning`. A learned column is told by the features that it follows most."""
+        names = self.get_feature_names_out()
+        meanings = self.embedder_.meanings or [""] * len(names)
+        unknown = (UNDESCRIBED if x.isdigit() else f"summary: {x}" for x in self.embedder_.columns)
+        meanings = [known or other for known, other in zip(meanings, unknown, strict=True)]
+        return pl.DataFrame({"column": names.tolist(), "meaning": meanings})
+
     def set_output(self, *, transform: str | None = None) -> Self:
         """Have `transform` give a "pandas" or "polars" frame, whatever its input."""
         if transform not in (None, "default", "pandas", "polars"):
@@ -330,6 +342,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         """The columns, the output and the course of training, in a few lines."""
         names = self.get_feature_names_out()
         lines = [self.describe(), f"Output: {len(names)} columns, from {names[0]} to {names[-1]}."]
+        lines += filter(None, [self.embedder_.forecast_note])
         for stage in dict.fromkeys(record["stage"] for record in self.history_):
             records = [record for record in self.history_ if record["stage"] == stage]
             best = min(records, key=lambda record: record["validation_loss"])

@@ -15,6 +15,7 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import outputs
 from seqpress.estimators.base import Setup
 from seqpress.estimators.documentation import documented
+from seqpress.estimators.meanings import example_rows
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
@@ -371,6 +372,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
         )
         with seeded(int(rng.integers(2**63))):
             fit = DenseFit(data, config, rng, earlier, regularisation)
+        examples = example_rows(preprocessor.layouts, np.ones(len(ids)))
         steps = EPOCHS * math.ceil(split / self.batch_size)
         return Setup(
             preprocessor=preprocessor,
@@ -378,6 +380,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
             default_steps=min(max(steps, FEWEST_STEPS), MOST_STEPS),
             parts=[given],
             sample=given,
+            examples=preprocessor.encode(rows.take(examples), silent),
             parameters=self._storable_parameters(),
         )
 

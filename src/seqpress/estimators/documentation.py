@@ -16,6 +16,8 @@ DESCRIPTIONS = {
     "a list of moments, or a table of ids and moments.",
     "lookback": 'Use only so much history before the cut-off, such as "90d". A model stores it, '
     "and a call can override it.",
+    "horizon": 'How far the forecast looks ahead, such as "30d". By default it follows from the '
+    "span of the events.",
     "lengths": "The number of real steps in each row of a padded array.",
     "validation": "Data to validate on, in place of a split of `X`.",
     "vectors": "What `transform` gave.",

@@ -16,6 +16,7 @@ from seqpress.estimators import outputs
 from seqpress.estimators.base import Autoencoder, Setup
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.forks import works_after_fork
+from seqpress.estimators.meanings import example_rows
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.pipelines import refuse_keyed_step
 from seqpress.inputs import items, sampling
@@ -26,7 +27,7 @@ from seqpress.inputs.parts import read_parts
 from seqpress.inputs.roles import Request, Roles
 from seqpress.inputs.static import STATIC
 from seqpress.inputs.training_sample import Supervision, load_training_sample
-from seqpress.io.frames import to_input_type
+from seqpress.io.frames import keyed, to_input_type, with_id_columns
 from seqpress.io.joined_ids import joined_name
 from seqpress.io.table import silent
 from seqpress.nn.config import SequenceConfig, event_config
@@ -40,6 +41,10 @@ if TYPE_CHECKING:
 
 STEPS = 1000
 JOINT_STEPS = 1500  # for several tables, of which the largest gets as many as it would alone
+NO_FORECAST = (
+    "There is no forecast: it needs an event log whose times are dates, without window= or "
+    "profile=False, and a fit with seqpress 0.3 or later."
+)
 PLAIN: dict[str, Any] = {
     "vector": "cell",
     "profile": False,
@@ -91,6 +96,7 @@ class SequenceAutoencoder(Autoencoder):
         window: int | None = None,
         stride: int | None = None,
         lookback: str | timedelta | float | None = None,
+        horizon: str | timedelta | None = None,
         time_unit: str | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
@@ -145,6 +151,7 @@ class SequenceAutoencoder(Autoencoder):
         self.window = window
         self.stride = stride
         self.lookback = lookback
+        self.horizon = horizon
         self.time_unit = time_unit
         self.encoding = encoding
         self.decimal = decimal
@@ -300,6 +307,31 @@ class SequenceAutoencoder(Autoencoder):
         dataset = self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths)
         return self._anomaly_result(dataset, causes, X)
 
+    @works_after_fork
+    @documented()
+    def forecast(self, X: Any, *, as_of: Any = None, lookback: Any = None) -> Any:
+        """The keys, then what to expect within the horizon: `active`, `events`, and each amount."""
+        parts = self.forecast_parts(X, as_of=as_of, lookback=lookback)
+        return to_input_type(pl.concat(parts, rechunk=False), X)
+
+    @documented()
+    def forecast_parts(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """What `forecast` gives, as Polars frames. Memory holds one part of `X` at a time."""
+        check_is_fitted(self)
+        block = self.embedder_.forecast
+        if block is None:
+            raise SeqpressError(self.embedder_.forecast_note or NO_FORECAST)
+
+        def frame(entities: Entities) -> pl.DataFrame:
+            dataset = self.preprocessor_.encode(entities, self.log)
+            values = np.concatenate([block.expected(batch) for batch in dataset.batches()])
+            columns = pl.DataFrame(values, block.parameters["outputs"], orient="row")
+            return with_id_columns(keyed(dataset.named_keys, columns))
+
+        return map(frame, self._read(Request(X, as_of, lookback)))
+
     @documented()
     def saw_label(
         self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
@@ -411,6 +443,8 @@ class SequenceAutoencoder(Autoencoder):
         tables = preprocessor.tables.values()
         if self.filters and all(table.kind != "series" for table in tables):
             self._refuse_unused("filters", "on an event log")
+        if not (self.profile and any(table.has_shared_clock for table in tables)):
+            self._refuse_unused("horizon", "without a profile of events that have dates")
         if word_vectors and not any(table.texts for table in tables):
             raise SeqpressError("word_vectors needs a text field: name one with text= (--text).")
         rich = [field.name for table in tables for field in table.rich_fields]
@@ -480,12 +514,16 @@ class SequenceAutoencoder(Autoencoder):
             tables = preprocessor.tables.items()
             configs = {name: event_config(x.layout, x.kind, applied) for name, x in tables}
             blocks = fit_field_blocks(preprocessor, data, word_vectors, rng)
+        fit = create_fit(preprocessor, data, configs, blocks, applied, rng, earlier)
+        if fit.naming.forecast_note:
+            self.log(fit.naming.forecast_note)
         return Setup(
             preprocessor=preprocessor,
-            fit=create_fit(preprocessor, data, configs, blocks, applied["profile"], rng, earlier),
+            fit=fit,
             default_steps=STEPS if len(configs) == 1 else JOINT_STEPS,
             parts=sample.parts(later_reader),
             sample=sample.entities,
+            examples=dataset.take(example_rows(preprocessor.layouts, sample.entities.lengths)),
             parameters=applied,
             labelled=labelled,
         )
@@ -508,7 +546,7 @@ class SequenceAutoencoder(Autoencoder):
             data=JointData(sample.batch(slice(None)), split=len(sample), size=len(sample)),
             configs=self._configs,
             field_blocks=self._field_blocks,
-            profile=self.fitted_parameters_["profile"],
+            parameters=self.fitted_parameters_,
             rng=rng,
             earlier=None,
         )

@@ -15,6 +15,7 @@ from seqpress.errors import SeqpressError
 from seqpress.estimators import outputs, parameters
 from seqpress.estimators.base import Setup
 from seqpress.estimators.documentation import documented
+from seqpress.estimators.meanings import example_rows
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.rowwise import RowwiseAutoencoder
 from seqpress.inputs import sampling
@@ -22,6 +23,7 @@ from seqpress.inputs.ids import id_type_of
 from seqpress.inputs.roles import Request
 from seqpress.inputs.texts import Texts, read_texts
 from seqpress.io.joined_ids import joined_name
+from seqpress.io.table import silent
 from seqpress.nn.config import SequenceConfig, text_config
 from seqpress.nn.stored import StoredSequenceNetwork
 from seqpress.preprocessing.texts import TextDataset, TextPreprocessor
@@ -249,8 +251,16 @@ class TextAutoencoder(RowwiseAutoencoder):
         else:
             content = fit_content(fit.data.fitted, tokens.spellings(), rng)
         fit.start(content, pretrained.rows_for(tokens, sequences.codes) if pretrained else None)
-        joint = JointTextFit(data, [fit], [], rng, earlier)
-        return Setup(preprocessor, joint, STEPS, parts=[given], sample=given, parameters=applied)
+        examples = example_rows(preprocessor.layouts, sequences.lengths[: len(texts)])
+        return Setup(
+            preprocessor=preprocessor,
+            fit=JointTextFit(data, [fit], [], rng, earlier),
+            default_steps=STEPS,
+            parts=[given],
+            sample=given,
+            examples=preprocessor.encode(Texts(texts.gather(examples)), silent),
+            parameters=applied,
+        )
 
     def _untrained_fit(self, dataset: TextDataset, rng: np.random.Generator) -> "Fit":
         from seqpress.nn.weights import seeded
