@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
+from seqpress.analysis.hindsight import without_hindsight
 from seqpress.analysis.inputs import open_dataset, open_labels
 from seqpress.analysis.probes import Task, assign_folds, cross_validate, standardised, task_for
 from seqpress.errors import SeqpressError
@@ -160,6 +161,11 @@ def evaluate(
     if truth is None:
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
     refuse_as_field(truth.name, dataset.field_names)
+    fair = without_hindsight(model, dataset, X, cutoffs.get("lookback"))
+    refitted = "" if fair is model else ", after a fit that ends at the cut-off"
+    if refitted:
+        model = fair
+        dataset = open_dataset(model, X, cutoffs, labels)
     rows, remark = _scored_rows(model, dataset, truth)
     chosen = dataset.take(rows)
     truth = truth.take(rows)
@@ -187,9 +193,10 @@ def evaluate(
         for name, each in scores.items()
         for probe, x in each.items()
     ]
+    metric = task.metric[0].upper() + task.metric[1:]
     return Evaluation(
         pl.DataFrame(table, ["features", "model", "score", "spread"], orient="row"),
         task.metric,
-        f"{task.metric[0].upper()}{task.metric[1:]} for {truth} over {folds} folds, on {remark}:",
+        f"{metric} for {truth} over {folds} folds, on {remark}{refitted}:",
         _verdict(task, scores),
     )
