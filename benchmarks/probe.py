@@ -2,12 +2,14 @@
 
 Event logs: the embedder sees every entity's events and no label. The score is the 5-fold
 cross-validated AUC (or accuracy) of the better of two probes, logistic regression and LightGBM.
+A log of over 15,000 entities is scored on 3 folds of at most 15,000 entities of each class.
 Series and text: the embedder is fitted on the official training split alone. The score is the
 test accuracy of a ridge classifier.
 
 A data set is a folder of about.json (kind: "events", "series" or "text"; metric: "auc" or
 "accuracy"), with events.parquet (id, time, fields) and labels.parquet (id, label, split), or with
-texts.parquet (id, text, label, split). Vectors come as one row per entity, in ascending id order.
+texts.parquet (id, text, label, split). Further tables are events_NAME.parquet and static.parquet.
+Vectors come as one row per entity, in ascending id order.
 """
 
 import json
@@ -23,12 +25,14 @@ from sklearn.preprocessing import StandardScaler
 
 FEW = 200
 DRAWS = 20
+LARGE = 15_000
+SEED = 90417
 
 
-def probes():
+def probes(is_large):
     trees = LGBMClassifier(
         n_estimators=150,
-        learning_rate=0.04,
+        learning_rate=0.07 if is_large else 0.04,
         num_leaves=15,
         max_bin=63,
         colsample_bytree=0.3,
@@ -63,18 +67,33 @@ class DataSet:
         elif self.has_split:
             self.fitted = self.inputs.join(self.table.filter(self.train), on="id", how="semi")
         self.official = [(np.flatnonzero(self.train), np.flatnonzero(~self.train))]
-        self.splits = self.official if self.has_split else self.folds(np.arange(len(self.labels)))
+        self.is_large = len(self.labels) > LARGE and not self.has_split
+        self.splits = self.official if self.has_split else self.folds(self._scored_rows())
+        self.folder = folder
+
+    def _scored_rows(self):
+        if not self.is_large:
+            return np.arange(len(self.labels))
+        order = np.random.default_rng(SEED).permutation(len(self.labels))
+        classes = np.unique(self.labels)
+        return np.concatenate([order[self.labels[order] == label][:LARGE] for label in classes])
+
+    def tables(self):
+        """The paths of all its tables, by name."""
+        paths = sorted(set(self.folder.glob("*.parquet")) - {self.folder / "labels.parquet"})
+        return {path.stem.removeprefix("events_"): path for path in paths}
 
     def folds(self, rows):
-        folds = StratifiedKFold(5, shuffle=True, random_state=0).split(rows, self.labels[rows])
+        splitter = StratifiedKFold(3 if self.is_large else 5, shuffle=True, random_state=0)
+        folds = splitter.split(rows, self.labels[rows])
         return [(rows[train], rows[test]) for train, test in folds]
 
     def few_labels(self):
         orders = (np.random.default_rng(x).permutation(len(self.labels)) for x in range(DRAWS))
         return [(order[:FEW], order[FEW:]) for order in orders]
 
-    def predictions(self, vectors, splits=None):
-        """The best probe's outputs, for each split's test rows."""
+    def predictions(self, vectors, splits=None, among=slice(None)):
+        """The best probe's outputs, for each split's test rows. `among` selects the probes."""
         x = np.asarray(vectors, np.float64)
         y = self.labels
         splits = splits or self.splits
@@ -85,14 +104,18 @@ class DataSet:
             ridge = RidgeClassifierCV(alphas=np.logspace(-3, 4, 15))
             return [ridge.fit(x[train], y[train]).predict(x[test]) for train, test in splits]
 
-        x = StandardScaler().fit_transform(x).clip(-6, 6).astype(np.float32)
+        scored = np.concatenate(self.splits[0])
+        x = StandardScaler().fit(x[scored]).transform(x).clip(-6, 6).astype(np.float32)
 
         def outputs(probe, train, test):
             probe.fit(x[train], y[train])
             return probe.predict_proba(x[test])[:, 1] if self.is_auc else probe.predict(x[test])
 
         with warnings.catch_warnings(action="ignore"):
-            tried = [[outputs(probe, *split) for split in splits] for probe in probes()]
+            tried = [
+                [outputs(probe, *split) for split in splits]
+                for probe in probes(self.is_large)[among]
+            ]
         return max(tried, key=lambda predictions: self.measure(predictions, splits))
 
     def measure(self, predictions, splits=None, resample=None):
@@ -107,3 +130,8 @@ class DataSet:
 
     def score(self, vectors, splits=None):
         return self.measure(self.predictions(vectors, splits), splits)
+
+    def linear_and_trees(self, vectors):
+        """The scores of logistic regression and of LightGBM."""
+        families = slice(-1), slice(-1, None)
+        return [self.measure(self.predictions(vectors, among=x)) for x in families]
