@@ -120,7 +120,8 @@ def test_a_continued_fit_moves_on_and_keeps_its_columns(customers):
     later = events.with_columns(pl.col("at") + dt.timedelta(days=60))
     continued = copy.deepcopy(model).set_params(warm_start=True, random_state=1).fit(later)
     afresh = quick("user", "at", max_steps=0, random_state=1).fit(later)
-    assert continued.history_[0]["validation_loss"] < afresh.history_[0]["validation_loss"]
+    first = [next(x for x in y.history_ if x["stage"] == "decoder") for y in (continued, afresh)]
+    assert first[0]["validation_loss"] < first[1]["validation_loss"]
     assert list(continued.get_feature_names_out()) == list(model.get_feature_names_out())
     old = model.transform(events).drop("user")
     new = continued.transform(later).drop("user")

@@ -25,7 +25,8 @@ MODELS = sorted(STORED.glob("*/*.seqpress"))
 def test_a_stored_model(path):
     given = path.with_suffix(".arguments.json")
     arguments = json.loads(given.read_text()) if given.exists() else {}
-    for name, result in results(load(path), path.with_suffix(".input.parquet"), arguments).items():
+    tables = {x.stem.partition("-")[2]: x for x in path.parent.glob(f"{path.stem}.input*.parquet")}
+    for name, result in results(load(path), tables.get("", tables), arguments).items():
         expected = pl.read_parquet(path.with_suffix(f".{name}.parquet"))
         assert_frame_equal(result, expected, abs_tol=1e-4, rel_tol=1e-3)
 

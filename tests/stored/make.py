@@ -25,10 +25,15 @@ def results(model, data, arguments):
     if isinstance(arguments.get("as_of"), dict):
         arguments = arguments | {"as_of": pl.DataFrame(arguments["as_of"])}
     vectors = model.transform(data, **arguments)
-    decoded = pl.DataFrame(model.inverse_transform(vectors))
+    decoded = model.inverse_transform(vectors)
+    is_named = isinstance(decoded, dict)
+    decoded = pl.concat(decoded.values(), how="diagonal") if is_named else pl.DataFrame(decoded)
     decoded = decoded.with_columns(pl.selectors.duration().dt.total_seconds(fractional=True))
     scores = model.anomaly_score(data, **arguments)
-    return {"vectors": vectors, "scores": scores, "decoded": decoded}
+    found = {"vectors": vectors, "scores": scores, "decoded": decoded}
+    if model.embedder_.forecast:
+        found["forecast"] = model.forecast(data, **arguments)
+    return found
 
 
 def event_log(rng, rows=400, users=24):
@@ -85,6 +90,35 @@ def sequence_models(rng):
     yield "many_fields", SequenceAutoencoder("user", **SMALL | {"dim": 4}).fit(broad), broad, {}
 
 
+def joint_models(rng):
+    log = event_log(rng, rows=3000, users=300)
+    log = log.filter(pl.col("at").dt.ordinal_day() < 60 + pl.col("user"))
+    model = SequenceAutoencoder("user", "at", horizon="30d", **SMALL | {"dim": 32}).fit(log)
+    yield (
+        "forecast",
+        model,
+        log.filter(pl.col("user") < 30),
+        {"as_of": ["2024-04-01", "2024-08-01"]},
+    )
+
+    notes = event_log(rng, rows=40).select("at", shop=pl.col("user") % 2, user=pl.col("user") // 2)
+    notes = notes.with_columns(
+        note=pl.Series([" ".join(rng.choice(WORDS[:6], 4)) for _ in range(40)]),
+        embedding=pl.Series(rng.normal(size=(40, 3)).round(2)),
+    )
+    model = SequenceAutoencoder(["shop", "user"], "at", text="note", **SMALL | {"dim": 4})
+    yield "rich_fields", model.fit(notes), notes, {}
+
+    users = pl.DataFrame({"user": range(30), "plan": rng.choice(["a", "b"], 30)})
+    tables = {
+        "visits": event_log(rng),
+        "orders": event_log(rng, rows=30).rename({"user": "buyer"}),
+        "users": users.with_columns(joined=pl.date(2023, 1 + pl.col("user") % 12, 1)),
+    }
+    model = SequenceAutoencoder(["user", "orders.buyer"], "at", **SMALL | {"dim": 16})
+    yield "tables", model.fit(tables), tables, {"as_of": "2024-06-01"}
+
+
 def series_models(rng):
     days = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 4, 1), eager=True)
     daily = pl.DataFrame({"day": days, "sales": rng.normal(size=len(days)).cumsum()})
@@ -121,10 +155,11 @@ def other_models(rng):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
-    for models in (sequence_models, series_models, other_models):
+    for models in (sequence_models, joint_models, series_models, other_models):
         for name, model, data, arguments in models(np.random.default_rng(0)):
             model.save(folder / f"{name}.seqpress")
-            data.write_parquet(folder / f"{name}.input.parquet")
+            for table, rows in data.items() if isinstance(data, dict) else [("", data)]:
+                rows.write_parquet(folder / f"{name}.input{table and '-'}{table}.parquet")
             if arguments:
                 (folder / f"{name}.arguments.json").write_text(json.dumps(arguments))
             for kind, result in results(model, data, arguments).items():
