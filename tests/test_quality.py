@@ -118,3 +118,16 @@ def test_training_teaches_the_lstm_the_order_of_events():
         for x in (0, 300)
     )
     assert trained > untrained + 0.25
+
+
+def test_shapes_are_told_apart_whatever_their_amplitude():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(2, size=200)
+    wave = np.sin(0.3 * np.arange(80) + rng.uniform(0, 6, (200, 1)))
+    amplitude = 10 ** rng.uniform(-3, 1, 200)
+    series = amplitude[:, None] * np.where(kinds[:, None], np.tanh(3 * wave), wave)
+    model = quick(max_steps=0).fit(series)
+    vectors = model.transform(series)
+    assert probe(vectors, kinds) > 0.97
+    spread = vectors[:, list(model.get_feature_names_out()).index("seq_value_spread")]
+    assert np.corrcoef(spread, np.log(amplitude))[0, 1] > 0.98

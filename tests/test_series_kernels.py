@@ -25,6 +25,7 @@ from seqpress.kernels.pooling import (
 )
 from seqpress.kernels.ties import order_ties
 from seqpress.kernels.transpose import transpose_matrix
+from seqpress.kernels.views import FLAT
 from seqpress.preprocessing.scaling import Scaler
 from seqpress.ragged import Layout, Ragged, offsets_of
 from seqpress.training.filter_bank import STRONGEST, fit_bank
@@ -50,7 +51,10 @@ def test_filters():
         if not (length := len(VALUES[span])):
             assert not pooled[i].any()
             continue
-        signal = np.pad(VALUES[span] @ mix, ((200, 200), (0, 0)))
+        own = VALUES[span]
+        views = own - own.mean(0), np.diff(own, axis=0, prepend=own[:1])
+        views = [x / (np.sqrt(np.mean(x**2)) + FLAT) for x in views]
+        signal = np.pad(np.hstack([own, *views]) @ mix, ((200, 200), (0, 0)))
         steps = np.arange(length)[:, None]
         response = sum(
             tap * np.take_along_axis(signal, 200 + steps + (k - 4) * dilations.repeat(GROUP), 0)

@@ -1,7 +1,8 @@
 """A fixed bank of zero-mean dilated filters: what lets an LSTM read a long series in few steps.
 
 A bank is a dict of `mix` (channels, filters), `taps`, `thresholds`, `dilations`, the `stride` of
-its responses and the `limit` at which they are cut off.
+its responses and the `limit` at which they are cut off. Its channels are the number fields in
+each of its `views`.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from seqpress.kernels.filters import GROUP, SLOTS, TAPS, THRESHOLDS
 from seqpress.kernels.interpolation import fill_gaps, resample
 from seqpress.kernels.matmul import NARROW
 from seqpress.kernels.runtime import aligned
+from seqpress.kernels.views import VIEWS, self_scaled_views
 from seqpress.ragged import Layout, Ragged, offsets_of, ranges
 
 FilterBank = dict[str, Any]
@@ -34,6 +36,12 @@ def interpolated(events: Ragged, channels: int) -> np.ndarray:
         values = values.copy()
         fill_gaps(values, events.offsets)
     return values
+
+
+def viewed(events: Ragged, channels: int, views: int) -> np.ndarray:
+    """The first `views` of: the values, each series standardised by itself, and its changes."""
+    values = interpolated(events, channels)
+    return values if views == 1 else self_scaled_views(values, events.offsets)
 
 
 def respond(
@@ -62,7 +70,7 @@ def respond(
     threads.run(
         kernel.respond,
         workers,
-        interpolated(events, channels),
+        viewed(events, channels // bank["views"], bank["views"]),
         events.offsets,
         flat,
         strided.ravel(),
@@ -92,7 +100,8 @@ def shared_responses(batch: Batch, bank: FilterBank, mixing: np.ndarray) -> Resp
 
 def check_bank(block: Block, bank: FilterBank, mixing: np.ndarray, layout: Layout) -> None:
     count = GROUP * len(bank["dilations"])
-    block.require_array(bank["mix"], (layout.values, count), "mix")
+    block.require_array(bank["mix"], (bank["views"] * layout.values, count), "mix")
+    block.require(bank["views"] in (1, VIEWS), "views")
     block.require_array(bank["taps"], (TAPS, count), "taps")
     block.require_array(bank["thresholds"], (THRESHOLDS, count), "thresholds")
     block.require_array(mixing, (len(mixing) - len(mixing) % NARROW, count), "filter_mix")

@@ -73,6 +73,8 @@ class Summary(Block):
         statistics = _overall(batch)[:, :, column["number"]]
         if column["statistic"] == "log_sum":
             return np.log1p(np.fmax(statistics[:, MEAN] * lengths, 0))
+        if column["statistic"] == "log_spread":
+            return np.log(statistics[:, SPREAD] + np.float32(1e-4))
         values = statistics[:, STATISTICS[column["statistic"]]]
         if "if_empty" in column:
             return np.where(lengths > 0, values, np.float32(column["if_empty"]))
@@ -84,7 +86,9 @@ class Summary(Block):
     def check(self, layout: Layout) -> None:
         for column in self.parameters["columns"]:
             if column["statistic"] != "log_count":
-                self.require(column["statistic"] in (*STATISTICS, "log_sum"), "statistic")
+                self.require(
+                    column["statistic"] in (*STATISTICS, "log_sum", "log_spread"), "statistic"
+                )
                 self.require(column["number"] in range(layout.numbers), "number")
 
 

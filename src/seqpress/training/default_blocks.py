@@ -61,7 +61,7 @@ def _time_columns(layout: Layout) -> dict[str, int]:
     return {name: layout.values + i for i, name in enumerate(layout.clock)}
 
 
-def summary_block(layout: Layout, number_names: list[str]) -> Summary:
+def summary_block(layout: Layout, number_names: list[str], spread: str) -> Summary:
     """The most useful columns come first."""
     time = _time_columns(layout)
     columns: list[dict[str, Any]] = [COUNT]
@@ -77,15 +77,16 @@ def summary_block(layout: Layout, number_names: list[str]) -> Summary:
     add("tenure", "days since the first event", "first", time.get("age"))
     add("end", "time of the last event", "last", time.get("time"))
     add("start", "time of the first event", "first", time.get("time"))
-    for statistic, word in (("mean", "typical"), ("last", "last"), ("spread", "spread of")):
+    for suffix, word in (("mean", "typical"), ("last", "last"), ("spread", "spread of")):
+        statistic = spread if suffix == "spread" else suffix
         for number, name in enumerate(number_names):
-            add(f"{name}_{statistic}", f"{word} {name}", statistic, number)
+            add(f"{name}_{suffix}", f"{word} {name}", statistic, number)
     return Summary(columns=columns)
 
 
-def profile_blocks(layout: Layout, number_names: list[str]) -> list[Block]:
-    """The statistics that event logs and series share."""
-    blocks = [NumberStatistics(numbers=layout.numbers), summary_block(layout, number_names)]
+def profile_blocks(layout: Layout, number_names: list[str], spread: str = "spread") -> list[Block]:
+    """The statistics that event logs and series share. Series differ in `spread` by magnitudes."""
+    blocks = [NumberStatistics(numbers=layout.numbers), summary_block(layout, number_names, spread)]
     groupings = _groupings(layout)
     for field, shares in enumerate(share_blocks(layout)):
         blocks += shares

@@ -169,6 +169,8 @@ class EventFit(FieldsFit):
 class SeriesFit(FieldsFit):
     """Besides reconstructing a crop, each of two crops must pick out the other in the batch."""
 
+    WHITENING = 0.6
+
     def __init__(
         self,
         name: str,
@@ -186,7 +188,7 @@ class SeriesFit(FieldsFit):
         lstm = self.lstm_block()
         if self.profile is None:
             return [lstm]
-        blocks = [lstm, *profile_blocks(self.layout, self.profile)]
+        blocks = [lstm, *profile_blocks(self.layout, self.profile, spread="log_spread")]
         if self.bank:
             mixing = lstm.parameters["weights"]["filter_mix"]
             blocks.append(FilterStatistics(bank=self.bank, filter_mix=mixing))
@@ -197,7 +199,7 @@ class SeriesFit(FieldsFit):
             return [self.field_group(block)]
         if isinstance(block, FilterStatistics):
             shares = 2 * THRESHOLDS * block.filters
-            return [Group(shares, 1.0), Group(block.width - shares, 0.7)]
+            return [Group(shares, 1.0), Group(block.width - shares, 0.5)]
         if block.name == "number_statistics":  # one group with the summary, which follows it
             summary = next(x for x in self.blocks if isinstance(x, Summary))
             return [Group(block.width + summary.width, 0.3)]

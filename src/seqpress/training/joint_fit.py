@@ -76,8 +76,6 @@ def _summary_columns(features: Features) -> dict[int, tuple[str, str]]:
 
 
 class JointFit:
-    BREADTH = 0.6
-
     def __init__(
         self,
         data: JointData,
@@ -202,7 +200,8 @@ class JointFit:
             summary=list(summary),
             chosen=chosen,
             shape=next((span for _, span in features.spans_of(SeriesShape)), slice(0, 0)),
-            breadth=self.BREADTH,
+            breadth=self._largest.BREADTH,
+            whitening=self._largest.WHITENING,
             guides=self._guides(features),
             labels=None if labels is None else torch.from_numpy(labels[: len(features.table)]),
             label_weight=self.data.label_weight,

@@ -20,6 +20,7 @@ from seqpress.training.solvers import normal, principal_axes
 CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding error
 LIMIT = 12.0  # standard deviations at which a feature is cut off
 MEASURED = 2048  # rows that tell how many directions a block has
+STRONG = 8  # components
 SHAPE_WEIGHT = 0.3
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
@@ -49,6 +50,7 @@ class PCAConfig(NamedTuple):
     chosen: list[int] | None  # those of them that do, if an earlier fit has chosen
     shape: slice
     breadth: float  # from 0 to 1: how much more a group weighs for a higher effective rank
+    whitening: float  # from 0 to 1: how far the weak components are raised towards the strong
     guides: list[Guide]
     labels: Tensor | None  # (rows, outputs), NaN where unknown
     label_weight: float
@@ -168,7 +170,13 @@ def decompose(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Com
     shape_scale = SHAPE_WEIGHT / deviation[config.shape].norm().clamp(min=CONSTANT)
     kept = shape_axes.shape[1]
     axes = _guided_axes(grouped, guides, room - kept, rng)
-    codes = torch.cat([shapes @ shape_axes * shape_scale, grouped @ axes], 1)
+    scores = grouped @ axes
+    if config.whitening:
+        variances = scores.square().mean(0).clamp(min=1e-12)
+        gains = (variances / variances[:STRONG].mean()) ** (-config.whitening / 2)
+        axes = axes * gains
+        scores = scores * gains
+    codes = torch.cat([shapes @ shape_axes * shape_scale, scores], 1)
     return Components(
         mean=mean,
         limit=limit,

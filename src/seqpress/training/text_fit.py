@@ -35,6 +35,7 @@ class TextFit(SequenceFit):
 
     ENCODER_SHARE = 0.35
     CROPPED = 3
+    BREADTH = 0.0
     VALIDATED_CODES = math.inf
 
     content: TextContent
@@ -121,8 +122,6 @@ class TextFit(SequenceFit):
 
 
 class JointTextFit(JointFit):
-    BREADTH = 0.0
-
     def all_vectors(self, solved: Solved) -> Tensor:
         """None is needed, since the decoder embeds its own texts."""
         return torch.zeros(len(self.data.inputs), 0)
