@@ -18,7 +18,7 @@ class SequenceNetwork(nn.Module):
     """The decoder and the bridge may sit on a GPU. The solved maps stay on the CPU."""
 
     length_range: Tensor
-    usual_score: Tensor  # stands in for an entity without rows, where there are several tables
+    usual_score: Tensor  # the centre and the unit of its scores, where several tables add up
 
     def __init__(self, layout: Layout, config: SequenceConfig) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class SequenceNetwork(nn.Module):
         self.to_length = Affine(config.dim, 1)
         self.to_shape = Affine(config.dim, config.grid * layout.values)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
-        self.register_buffer("usual_score", torch.zeros(1))
+        self.register_buffer("usual_score", torch.arange(2.0))
         # A whole vector is wide enough to give most oddities back, and its leading part is not.
         self.to_leading = Affine(config.dim, config.dim)
         self.to_leading.weight.fill_diagonal_(1.0)
@@ -114,8 +114,9 @@ class SequenceNetwork(nn.Module):
         leading = self.to_leading(torch.from_numpy(vectors))
         events, _, losses = self._teacher_forced_loss(batch, leading)
         totals = np.bincount(events.owners, losses.sum(1).numpy(), len(batch))
-        scores = totals / np.maximum(events.lengths, 1)
-        return np.where(events.lengths > 0, scores, self.usual_score.item()).astype(np.float32)
+        centre, unit = self.usual_score.tolist()
+        scores = (totals / np.maximum(events.lengths, 1) - centre) / unit
+        return np.where(events.lengths > 0, scores, 0).astype(np.float32)
 
     @torch.no_grad()
     def field_losses(self, batch: Ragged, vectors: np.ndarray) -> tuple[Ragged, np.ndarray]:
@@ -125,4 +126,5 @@ class SequenceNetwork(nn.Module):
         events, states, losses = self._teacher_forced_loss(batch, leading)
         codes, _, numbers = heads.predict(states)
         numbers[:, : self.layout.values] += self._outline(leading, batch.lengths)
-        return Ragged(codes, numbers, events.offsets), (losses - heads.usual_losses()).numpy()
+        excess = (losses - heads.usual_losses()) / self.usual_score[1]
+        return Ragged(codes, numbers, events.offsets), excess.numpy()

@@ -80,8 +80,15 @@ def from_format_2(content: Stored) -> Stored:
     }
 
 
+def _format_4_block(block: Stored) -> Stored:
+    parameters = block["parameters"]
+    if bank := parameters.get("bank"):
+        parameters = parameters | {"bank": bank | {"views": 1}}
+    return block | {"table": "", "parameters": parameters}
+
+
 def from_format_3(content: Stored) -> Stored:
-    """Format 3 has one table, no text or vector fields, and no named features."""
+    """Format 3 has one table, one view of a series, and no text, vector or named features."""
     preprocessor = content["preprocessor"]
     network = content["network"]
     if content["estimator"] == "SequenceAutoencoder":
@@ -89,9 +96,9 @@ def from_format_3(content: Stored) -> Stored:
         table = preprocessor | {"roles": roles, "texts": [], "vectors": [], "keeps_unscaled": False}
         preprocessor = {"id": roles["id"], "tables": {"": table}}
     if content["estimator"] != "DenseAutoencoder":
-        weights = network["weights"] | {"usual_score": np.zeros(1, np.float32)}
+        weights = network["weights"] | {"usual_score": np.array([0, 1], np.float32)}
         network = network | {"weights": weights}
-    own = [block | {"table": ""} for block in content["embedder"]["blocks"]]
+    own = [_format_4_block(block) for block in content["embedder"]["blocks"]]
     unnamed = {"direct": [], "meanings": [], "forecast_note": ""}
     return {name: value for name, value in content.items() if name != "network"} | {
         "format": 4,

@@ -1,6 +1,8 @@
 """A table with nothing for an LSTM to read: a static one, or one of texts or vectors alone."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from seqpress.embedding.block import Block
 from seqpress.nn.config import SequenceConfig
@@ -8,7 +10,7 @@ from seqpress.training.default_blocks import static_blocks
 from seqpress.training.fit import Fitted, TrainingData
 from seqpress.training.loop import Callback, TrainConfig
 from seqpress.training.pca import Group
-from seqpress.training.table_fit import TableFit
+from seqpress.training.table_fit import TableFit, assign
 
 WEIGHT = 1.2  # of all its fields together
 
@@ -38,3 +40,7 @@ class StaticFit(TableFit):
 
     def train_encoder(self, config: TrainConfig, callback: Callback) -> TrainConfig:
         return config
+
+    def solve_leading(self, vectors: Tensor, rng: np.random.Generator) -> None:
+        """A row is odd by itself. The vector either holds a value, or makes a wild guess at it."""
+        assign(self.network.to_leading, torch.zeros(2 * [self.config.dim]), vectors.mean(0))

@@ -25,6 +25,7 @@ from seqpress.training.solvers import least_squares, principal_axes, whitening
 DECODED_STEPS = 48  # of a sequence in one training step, so that its cost is bounded
 LEADING = 32  # the directions of the vectors from which an anomaly score decodes
 USUAL = 256  # sequences that tell the usual anomaly score
+LEAST_UNIT = 0.1
 
 
 def assign(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
@@ -34,6 +35,8 @@ def assign(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
 class TableFit(ABC):
     """Create one under `seeded`, which initialises its networks."""
 
+    BREADTH = 0.6  # these two shape the PCA, if this is the largest table
+    WHITENING = 0.0
     VALIDATED_CODES: float = 4096  # the largest vocabulary that validates on the full softmax
 
     def __init__(
@@ -165,8 +168,11 @@ class TableFit(ABC):
     def note_usual_score(self, vectors: Tensor) -> None:
         first = self.data.sequences.take(slice(USUAL))
         first = first.crop(np.arange(len(first)), 0 * first.lengths, first.lengths.clip(max=1024))
+        self.network.usual_score[:] = torch.arange(2)
         scores = self.network.anomaly_score(first, vectors[:USUAL].numpy())
-        self.network.usual_score[:] = float(np.median(scores))
+        low, middle, high = np.percentile(scores, [10, 50, 90])
+        unit = max((high - low) / 2.56, LEAST_UNIT)  # the deviation, if they were normal
+        self.network.usual_score[:] = torch.tensor([middle, unit])
 
     def decoder_objective(self, embedder: Embedder, vectors: Tensor) -> Loss:
         residuals = self.network.residuals(self.data.sequences, vectors)
