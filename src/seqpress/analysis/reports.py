@@ -1,6 +1,7 @@
 """One page that shows what a model has learned."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -35,6 +36,7 @@ LISTED_FIELDS = 6
 LISTED_COLUMNS = 200
 CAPTION = 60  # characters on hover
 COLOURS = qualitative.D3
+SHARE = re.compile(r"(^|: )share (of|with) ")
 
 
 def _health(
@@ -146,7 +148,7 @@ def _clusters(
         elif labels and len(values):
             title += f"; the median of {labels.name} is {_number(np.median(values))}"
         lines = [
-            (x.name, *(f"{v:.1%}" if x.name.startswith("share") else _number(v) for v in x[1:]))
+            (x.name, *(f"{v:.1%}" if SHARE.search(x.name) else _number(v) for v in x[1:]))
             for x in ([] if members.all() else traits_of(members, features))
         ]
         if not lines:
