@@ -10,6 +10,7 @@ from samples import assert_same, distance, make_customers, make_tables, quick
 import seqpress
 from seqpress import SeqpressError
 from seqpress.inputs import partitions, sampling
+from seqpress.persistence import model_file
 
 CUT = dt.datetime(2024, 2, 20)
 SNAPSHOTS = pl.DataFrame(
@@ -145,6 +146,13 @@ def test_a_date_after_the_cutoff_is_refused_by_name(tables, spelling):
     with pytest.raises(SeqpressError, match='"left" lies after the cut-off'):
         model.transform(leaky, as_of=CUT)
     quick("user", "at", ignore="users.left").fit(leaky, as_of=CUT)
+
+
+def test_a_date_that_no_cutoff_can_be_compared_with_is_no_field(tables):
+    excel = changed(tables, "users", churn_date=45_300 + pl.col("user"))
+    model = quick("user", "at", max_steps=0).fit(excel, as_of=CUT)
+    assert "churn_date" not in model.preprocessor_.field_names
+    assert "a further date: not a field" in model.describe()
 
 
 @pytest.mark.parametrize("name", ["visits", "orders"])
@@ -337,3 +345,25 @@ def test_the_command_line(run, tables, joint, tmp_path):
     assert "also reads" in run(f"transform m {given} -o orders.csv")[0]
     assert "has no table's name" in run("transform m visits=visits.csv orders.csv -o v.csv")[0]
     assert run(f"embed day=1 {options} -o v.csv")[0] == 0
+
+
+def test_every_checkpoint_resumes_to_the_same_result(tables, tmp_path, monkeypatch):
+    path = tmp_path / "checkpoint"
+    settings = {"checkpoint": path, "checkpoint_seconds": 0, "max_steps": 12}
+    write = model_file.write
+    copies = []
+
+    def keep_a_copy(*arguments):
+        write(*arguments)
+        copies.append(path.read_bytes())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "write", keep_a_copy)
+        expected = quick("user", "at", **settings).fit(tables)
+    assert len(copies) >= 4
+    for content in copies:
+        path.write_bytes(content)
+        assert len(seqpress.load(path).transform(tables)) == 43
+        resumed = quick("user", "at", resume=True, **settings).fit(tables)
+        assert_same(resumed.transform(tables), expected.transform(tables))
+        assert_same(resumed.anomaly_score(tables), expected.anomaly_score(tables))

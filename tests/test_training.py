@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import distance, make_events, make_series, quick
+from samples import distance, make_customers, make_events, make_series, quick
 
 from seqpress import SeqpressError, SequenceAutoencoder, TextAutoencoder
 from seqpress.embedding.block import Batch
@@ -129,7 +129,7 @@ def test_a_model_moves_between_gpu_and_cpu(events):
     assert distance(model.set_params(device="cpu").transform(events), vectors) < 1e-3
 
 
-@pytest.mark.parametrize("kind", ["events", "series", "plain", "text", "pretrained"])
+@pytest.mark.parametrize("kind", ["events", "forecast", "series", "plain", "text", "pretrained"])
 def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     """Tensors on "meta" have no values, so a read fails; so does mixing them with the CPU's."""
     taken = []
@@ -142,6 +142,8 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     monkeypatch.setattr(JointFit, "run", keep)
     if kind == "series":
         quick().fit(make_series())
+    elif kind == "forecast":
+        assert quick("user", "at").fit(make_customers()[0]).embedder_.forecast
     elif kind in ("text", "pretrained"):
         words = np.array(["tea", "jam", "milk", "bread"])
         given = (np.eye(4), words.tolist()) if kind == "pretrained" else None
