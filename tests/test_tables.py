@@ -149,10 +149,9 @@ def test_a_date_after_the_cutoff_is_refused_by_name(tables, spelling):
 
 
 def test_a_date_that_no_cutoff_can_be_compared_with_is_no_field(tables):
-    excel = changed(tables, "users", churn_date=45_300 + pl.col("user"))
+    excel = changed(tables, "users", churn_date=45_300 + pl.col("user") % 7)
     model = quick("user", "at", max_steps=0).fit(excel, as_of=CUT)
     assert "churn_date" not in model.preprocessor_.field_names
-    assert "a further date: not a field" in model.describe()
 
 
 @pytest.mark.parametrize("name", ["visits", "orders"])

@@ -22,6 +22,8 @@ from seqpress.io.times import DAY, TimeReading, typed_times
 from seqpress.ragged import offsets_of
 
 STATIC = "static"  # the form of its `Events`
+REACH = 100  # spans of the events, within which a date on their clock lies
+CENTURY = 36_525 * DAY
 
 
 def _as_times(column: pl.Series, rows: pl.Series, table: Table, reading: TimeReading) -> np.ndarray:
@@ -38,19 +40,40 @@ def _as_times(column: pl.Series, rows: pl.Series, table: Table, reading: TimeRea
     return times
 
 
-def _holds_dates(column: pl.Series, rows: pl.Series, table: Table, span: TimeSpan) -> bool:
-    """Whether these are moments that can be compared with the events' times."""
+def _holds_dates(column: pl.Series, span: TimeSpan) -> bool:
     is_text = column.dtype == pl.String
     if column.dtype in (pl.Date, pl.Datetime) or (is_text and spells_dates(column)):
-        return span.reading.calendar
+        return True
     if not (is_text or column.dtype.is_numeric()) or hint(column.name) not in (None, TIME):
         return False
     numbers = column.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-    if counts_time(numbers[np.isfinite(numbers)], column.name, hint(column.name) == TIME, span):
-        with suppress(SeqpressError):  # such as day counts from an unknown year
-            times = _as_times(column, rows, table, span.reading)
-            return bool(np.nanmax(times) >= span.start - 100 * max(span.end - span.start, 1))
+    return counts_time(numbers[np.isfinite(numbers)], column.name, hint(column.name) == TIME, span)
+
+
+def _is_on_the_clock(column: pl.Series, rows: pl.Series, table: Table, span: TimeSpan) -> bool:
+    """Whether dates can be compared with the events' times, as day counts beside dates cannot."""
+    if column.dtype.is_temporal() or (column.dtype == pl.String and spells_dates(column)):
+        return span.reading.calendar
+    with suppress(SeqpressError):
+        last = np.nanmax(_as_times(column, rows, table, span.reading))
+        reach = max(REACH * (span.end - span.start), CENTURY * span.reading.calendar)
+        return bool(span.start - reach <= last <= span.end + reach)
     return False
+
+
+def _with_dates(whole: Events, span: TimeSpan) -> Events:
+    """At fit: find the dates. Those that cannot become ages are left out, lest they leak."""
+    rows = whole.histories.rows
+    roles = whole.roles
+    named = {*roles.categorical, *roles.numeric, *roles.text, *roles.vectors}
+    found = [x for x in whole.fields if x not in named and _holds_dates(rows[x], span)]
+    dates = [x for x in found if _is_on_the_clock(rows[x], rows[ROW], whole.table, span)]
+    if others := [name for name in found if name not in dates]:
+        whole.table.log(f"Left out {listing(others)}: its dates are not on the events' clock.")
+    return whole._replace(
+        fields=[name for name in whole.fields if name not in others],
+        roles=replace(roles, dates=dates, ignore=roles.ignore + others),
+    )
 
 
 @dataclass(frozen=True)
@@ -63,8 +86,6 @@ class StaticRows:
     def of(cls, whole: Events, span: TimeSpan, fitting: bool) -> Self:
         histories = whole.histories
         rows = histories.rows
-        roles = whole.roles
-        assert roles.id
         if histories.lengths.max(initial=1) > 1:
             advice = (
                 "It lacks the time column, so it is static, and needs one row per id. If it holds "
@@ -73,10 +94,7 @@ class StaticRows:
             ids = histories.keys.to_series().gather(histories.owners())
             whole.table.refuse(~ids.is_first_distinct(), ids, rows[ROW], "repeats", advice)
         if fitting:
-            named = {*roles.categorical, *roles.numeric, *roles.text, *roles.vectors}
-            others = (rows[name] for name in whole.fields if name not in named)
-            found = [x.name for x in others if _holds_dates(x, rows[ROW], whole.table, span)]
-            whole = whole._replace(roles=replace(roles, dates=found))
+            whole = _with_dates(whole, span)
         names = [name for name in whole.roles.dates if name in whole.fields]
         dates = [_as_times(rows[name], rows[ROW], whole.table, span.reading) for name in names]
         return cls(whole, np.array(dates).reshape(len(names), len(rows)).T, span.reading)

@@ -54,7 +54,6 @@ class Sample:
     fitted_time: FittedTime | None = None
     values_decide: bool = True  # whether integers may be taken as codes for their values alone
     takes_text: bool = False
-    has_cutoff: bool = False  # whether a number that is a date could pass one
 
 
 def _integers(column: pl.Series) -> pl.Series | None:
@@ -115,7 +114,7 @@ def _judge_numbers(column: pl.Series, sample: Sample) -> Verdict:
         return Verdict(NUMBER)
     values = column.cast(pl.Float64, strict=False).to_numpy()
     named = hint(name)
-    if sample.has_cutoff and named in (None, TIME):
+    if sample.owners is not None and named in (None, TIME):
         finite = values[np.isfinite(values)]
         if counts_time(finite, name, named == TIME, sample.fitted_time):
             return Verdict(DATE)

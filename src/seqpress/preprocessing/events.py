@@ -53,8 +53,7 @@ def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes
     roles = events.roles
     if events.form == STATIC:  # an entity's row recurs at each of its cut-offs
         rows = histories.rows.unique(ROW, keep="first", maintain_order=True)
-        from_text = bool(events.table.separator)
-        sample = Sample(rows, events.table, from_text, takes_text=True, has_cutoff=True)
+        sample = Sample(rows, events.table, bool(events.table.separator), takes_text=True)
         types = infer_column_types(sample, events.fields, roles)
     elif events.form.startswith("array") or roles.wide:  # their values were put there on purpose
         sample = Sample(histories.rows, events.table, from_text=False, values_decide=False)
@@ -68,7 +67,6 @@ def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes
             times=histories.times,
             fitted_time=fitted_time,
             takes_text=events.form != "tokens",
-            has_cutoff=True,
         )
         types = infer_column_types(sample, events.fields, roles)
     if fitted_time is None:
