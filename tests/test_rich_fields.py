@@ -51,6 +51,13 @@ def test_the_field_counts_in_unseen_events(add):
     assert separation(model.transform(add(make_events(100, seed=1), seed=1))) > 0.95
 
 
+def test_the_plain_model_takes_no_text(log):
+    model = seqpress.SequenceAutoencoder.plain("user", "at", dim=8, max_steps=0, verbose=False)
+    assert "text," not in model.fit(log.drop("embedding")).describe()
+    with pytest.raises(SeqpressError, match='cannot hold the text or vector field "embedding"'):
+        model.fit(log)
+
+
 def test_they_are_described(fitted):
     assert "text, with a vocabulary" in fitted.describe()
     assert "vector of 12 numbers" in fitted.describe()

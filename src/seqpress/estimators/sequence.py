@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,37 +9,28 @@ import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
-from seqpress.embedding.block import Block
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import outputs
 from seqpress.estimators.base import Autoencoder, Setup
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.forks import works_after_fork
-from seqpress.estimators.meanings import example_rows
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.pipelines import refuse_keyed_step
-from seqpress.inputs import items, sampling
+from seqpress.inputs import items
 from seqpress.inputs.entities import Entities, EntityReader
-from seqpress.inputs.label_cutoffs import cutoff_for
-from seqpress.inputs.labels import refuse_as_field
 from seqpress.inputs.parts import read_parts
 from seqpress.inputs.roles import Request, Roles
 from seqpress.inputs.static import STATIC
-from seqpress.inputs.training_sample import Supervision, load_training_sample
 from seqpress.io.frames import keyed, to_input_type, with_id_columns
 from seqpress.io.joined_ids import joined_name
-from seqpress.io.table import silent
-from seqpress.nn.config import SequenceConfig, event_config
+from seqpress.nn.config import SequenceConfig
 from seqpress.nn.stored import StoredSequenceNetwork
 from seqpress.preprocessing.entities import EntityDataset, EntityPreprocessor
-from seqpress.preprocessing.word_vectors import WordVectors, read_word_vectors
 from seqpress.ragged import ONLY_TABLE
 
 if TYPE_CHECKING:
     from seqpress.training.fit import Fit, Fitted
 
-STEPS = 1000
-JOINT_STEPS = 1500  # for several tables, of which the largest gets as many as it would alone
 NO_FORECAST = (
     "There is no forecast: it needs an event log whose times are dates, without window= or "
     "profile=False, and a fit with seqpress 0.3 or later."
@@ -357,7 +347,10 @@ class SequenceAutoencoder(Autoencoder):
 
     @property
     def label_column(self) -> str | None:
-        return self._bare_label or self.preprocessor_.label
+        """Without the name of its table."""
+        table, _, column = (self.label or "").partition(".")
+        is_qualified = table and table in self.preprocessor_.tables
+        return column if is_qualified else self.label or self.preprocessor_.label
 
     @property
     def roles(self) -> Roles:
@@ -408,12 +401,6 @@ class SequenceAutoencoder(Autoencoder):
     def _output_format(self) -> outputs.OutputFormat:
         return super()._output_format()._replace(follows_rows=False)
 
-    @property
-    def _bare_label(self) -> str | None:
-        """The label's column, without the name of its table."""
-        table, _, column = (self.label or "").partition(".")
-        return column if table and table in self.preprocessor_.tables else self.label
-
     def reader(self) -> EntityReader:
         """What reads later inputs as the fitted one was read."""
         check_is_fitted(self)
@@ -421,43 +408,6 @@ class SequenceAutoencoder(Autoencoder):
 
     def _read(self, request: Request) -> Iterable[Entities]:
         return read_parts(request, self.reader())
-
-    def _training_reader(self, request: Request, y: Any) -> tuple[EntityReader, Request]:
-        if not self._continues:
-            labels_apart = y is not None and bool(self.label_weight)
-            return EntityReader.for_fit(request, self.roles, self.dialect, self.log, labels_apart)
-        reader = self.reader()
-        if label := self._bare_label:
-            refuse_as_field(label, self.preprocessor_.field_names)
-            reader = reader.changed(lambda x: replace(x, roles=replace(x.roles, label=label)))
-        return reader, request
-
-    def _fit_preprocessor(
-        self, entities: Entities, reader: EntityReader
-    ) -> tuple[EntityPreprocessor, WordVectors | None]:
-        if ONLY_TABLE not in entities.tables:
-            for name in ("kind", "vector"):
-                self._refuse_unused(name, "on named tables")
-        word_vectors = None if self.word_vectors is None else read_word_vectors(self.word_vectors)
-        preprocessor = EntityPreprocessor.fit(entities, reader.id, self.kind, word_vectors)
-        tables = preprocessor.tables.values()
-        if self.filters and all(table.kind != "series" for table in tables):
-            self._refuse_unused("filters", "on an event log")
-        if not (self.profile and any(table.has_shared_clock for table in tables)):
-            self._refuse_unused("horizon", "without a profile of events that have dates")
-        if word_vectors and not any(table.texts for table in tables):
-            raise SeqpressError("word_vectors needs a text field: name one with text= (--text).")
-        rich = [field.name for table in tables for field in table.rich_fields]
-        if rich and self.vector == "cell":
-            raise SeqpressError(
-                f'vector="cell" cannot hold the text or vector field {listing(rich)}. '
-                "Name it in categorical= or ignore=."
-            )
-        return preprocessor, word_vectors
-
-    def _newer_as_of(self, as_of: Any) -> Any:
-        """Data beside the fitted data may be newer, so its ages count from its own end."""
-        return "latest" if as_of is None and self.time and not self.window else as_of
 
     def _set_up(
         self,
@@ -467,86 +417,11 @@ class SequenceAutoencoder(Autoencoder):
         rng: np.random.Generator,
         earlier: "Fitted | None",
     ) -> Setup:
-        from seqpress.training.entity_fit import create_fit, fit_field_blocks
-        from seqpress.training.fit import JointData
+        from seqpress.estimators.sequence_setup import set_up
 
-        reader, request = self._training_reader(request, y)
-        as_of = request.as_of
-        supervision = None
-        if self.label_weight:
-            as_of = cutoff_for(y, as_of, reader.timed_roles, self.dialect)
-            supervision = Supervision(y, self.label, self.label_kind)
-        request = request._replace(
-            as_of=self._newer_as_of(as_of) if earlier else as_of,
-            lookback=self.lookback if request.lookback is None else request.lookback,
-        )
-        sample = load_training_sample(request, reader, supervision)
-
-        word_vectors = None
-        if earlier:
-            preprocessor = self.preprocessor_.moved_to(sample.entities)
-        else:
-            preprocessor, word_vectors = self._fit_preprocessor(sample.entities, reader)
-        self.log(preprocessor.describe())
-        later_reader = preprocessor.reader(self.dialect, self.log)
-
-        dataset = preprocessor.encode(sample.entities, self.log if earlier else silent)
-        inputs = dataset.batch(slice(None))
-        split = sampling.split(dataset.named_keys.to_series(), self.validation_fraction)
-        if validation is not None:
-            held_out = later_reader(Request(validation, self._newer_as_of(as_of)))
-            others = preprocessor.encode(sampling.sample(held_out, sampling.VALIDATED)[0], self.log)
-            inputs = inputs.followed_by(others.batch(slice(None)))
-            split = len(dataset)
-        data = JointData(inputs, split, size=len(dataset))
-        labelled = self.labelled_ if earlier else np.zeros(0)
-        if sample.labels:
-            data = data._replace(labels=sample.labels.targets(), label_weight=self.label_weight)
-            labelled = np.union1d(labelled, dataset.identities()[sample.labels.known])
-
-        applied = self._storable_parameters()
-        if fitted_time := preprocessor.fitted_time:
-            applied["lookback"] = fitted_time.stated_lookback(self.lookback)
-        if earlier:
-            configs = self._configs
-            blocks = self._field_blocks
-        else:
-            tables = preprocessor.tables.items()
-            configs = {name: event_config(x.layout, x.kind, applied) for name, x in tables}
-            blocks = fit_field_blocks(preprocessor, data, word_vectors, rng)
-        fit = create_fit(preprocessor, data, configs, blocks, applied, rng, earlier)
-        if fit.naming.forecast_note:
-            self.log(fit.naming.forecast_note)
-        return Setup(
-            preprocessor=preprocessor,
-            fit=fit,
-            default_steps=STEPS if len(configs) == 1 else JOINT_STEPS,
-            parts=sample.parts(later_reader),
-            sample=sample.entities,
-            examples=dataset.take(example_rows(preprocessor.layouts, sample.entities.lengths)),
-            parameters=applied,
-            labelled=labelled,
-        )
-
-    @property
-    def _configs(self) -> dict[str, SequenceConfig]:
-        return {name: network.config for name, network in self.networks_.items()}
-
-    @property
-    def _field_blocks(self) -> list[Block]:
-        return [block for block in self.embedder_.blocks if block.table not in self.networks_]
+        return set_up(self, request, y, validation, rng, earlier)
 
     def _untrained_fit(self, dataset: EntityDataset, rng: np.random.Generator) -> "Fit":
-        from seqpress.training.entity_fit import create_fit
-        from seqpress.training.fit import JointData
+        from seqpress.estimators.sequence_setup import untrained_fit
 
-        sample = self.preprocessor_.encode(sampling.sample(dataset.entities)[0], silent)
-        return create_fit(
-            preprocessor=self.preprocessor_,
-            data=JointData(sample.batch(slice(None)), split=len(sample), size=len(sample)),
-            configs=self._configs,
-            field_blocks=self._field_blocks,
-            parameters=self.fitted_parameters_,
-            rng=rng,
-            earlier=None,
-        )
+        return untrained_fit(self, dataset, rng)

@@ -100,8 +100,8 @@ class Selector:
             if self.request.as_of is None:
                 timeline = replace(timelines[name], span=joint.span)
                 timeline.check_entities(wholes[name].histories, cutoff.lookback)
-        start, end = joint.span or (0.0, 0.0)
-        span = TimeSpan(joint.reading, start, min(end, cutoff.cutoff_times.max(initial=start)))
+        start = joint.span[0] if joint.span else 0.0
+        span = TimeSpan(joint.reading, start, cutoff.cutoff_times.max(initial=start))
         statics = {}
         for name, events in static.items():
             with naming(name):

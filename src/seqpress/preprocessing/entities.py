@@ -24,8 +24,7 @@ from seqpress.preprocessing.aggregates import (
 )
 from seqpress.preprocessing.dataset import ColumnState, EncodedDataset
 from seqpress.preprocessing.event_dataset import EventDataset
-from seqpress.preprocessing.events import EventPreprocessor
-from seqpress.preprocessing.word_vectors import WordVectors
+from seqpress.preprocessing.events import EventPreprocessor, Options
 from seqpress.ragged import (
     BATCH_SEQUENCES,
     ONLY_TABLE,
@@ -75,17 +74,15 @@ class EntityPreprocessor:
     tables: dict[str, EventPreprocessor]
 
     @classmethod
-    def fit(
-        cls, entities: Entities, id: str | None, kind: str, word_vectors: WordVectors | None
-    ) -> Self:
+    def fit(cls, entities: Entities, id: str | None, options: Options) -> Self:
         tables = {}
         for name, events in entities.tables.items():
             if name != ONLY_TABLE:
-                kind = "events"
+                options = options._replace(kind="events")
                 id_type = id_type_of(entities.all_keys.to_series())
                 events = events._replace(roles=replace(events.roles, id_type=id_type))
             with naming(name):
-                tables[name] = EventPreprocessor.fit(_with_rows(events), kind, word_vectors)
+                tables[name] = EventPreprocessor.fit(_with_rows(events), options)
         return cls(id, _on_one_clock(tables))
 
     def moved_to(self, entities: Entities) -> Self:

@@ -1,7 +1,7 @@
 """What a model has learned about one table, and the encoding of its histories."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,13 @@ from seqpress.preprocessing.word_vectors import WordVectors
 from seqpress.ragged import ONLY_TABLE, Layout, Ragged, offsets_of, ranges
 
 
+class Options(NamedTuple):
+    kind: str  # may also be "auto"
+    profile: bool
+    finds_text: bool
+    word_vectors: WordVectors | None
+
+
 def _constant_within_entities(histories: Histories, names: list[str]) -> list[str]:
     follows = np.ones(len(histories.rows), bool)
     follows[histories.starts[histories.lengths > 0]] = False
@@ -48,7 +55,7 @@ def _constant_within_entities(histories: Histories, names: list[str]) -> list[st
     ]
 
 
-def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes:
+def _column_types(events: Events, fitted_time: FittedTime | None, finds_text: bool) -> ColumnTypes:
     histories = events.histories
     roles = events.roles
     if events.form == STATIC:  # an entity's row recurs at each of its cut-offs
@@ -66,7 +73,7 @@ def _column_types(events: Events, fitted_time: FittedTime | None) -> ColumnTypes
             owners=histories.owners(),
             times=histories.times,
             fitted_time=fitted_time,
-            takes_text=events.form != "tokens",
+            takes_text=finds_text and events.form != "tokens",
         )
         types = infer_column_types(sample, events.fields, roles)
     if fitted_time is None:
@@ -125,13 +132,14 @@ class EventPreprocessor:
     keeps_unscaled: bool  # for named features
 
     @classmethod
-    def fit(cls, events: Events, kind: str, word_vectors: WordVectors | None = None) -> Self:
-        """`events` has no empty history. `kind` may also be "auto"."""
+    def fit(cls, events: Events, options: Options) -> Self:
+        """`events` has no empty history."""
+        kind = options.kind
         histories = events.histories
         rows = histories.rows
         time_encoder, regular = _fit_time(events)
         fitted_time = time_encoder.fitted if time_encoder else None
-        categories, numbers, notes, texts = _column_types(events, fitted_time)
+        categories, numbers, notes, texts = _column_types(events, fitted_time, options.finds_text)
         vectors = events.roles.vectors
         if not (categories or numbers or time_encoder or texts or vectors):
             raise SeqpressError("There is nothing to learn from: no field, and no time column.")
@@ -152,9 +160,9 @@ class EventPreprocessor:
             length=int(np.median(histories.lengths)),
             form=events.form,
             notes=notes,
-            texts=[Text.fit(rows[name], word_vectors) for name in texts],
+            texts=[Text.fit(rows[name], options.word_vectors) for name in texts],
             vectors=[Vector.fit(rows[name]) for name in vectors],
-            keeps_unscaled=kind != "series",
+            keeps_unscaled=options.profile and kind != "series",
         )
 
     @property
