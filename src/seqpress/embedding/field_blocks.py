@@ -24,7 +24,7 @@ class TextField(Block):
     """The mean of the texts' `topics`, and a mean of their `content` that favours the latest.
 
     Those two hold the parameters of the blocks that a text model has. A weight halves over one of
-    `phases` parts of the history.
+    `phases` parts of the history. `is_category` tells a continued fit how to weight the block.
     """
 
     name = "text_field"

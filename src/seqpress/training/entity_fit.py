@@ -39,8 +39,10 @@ def fit_field_blocks(
     for table, own in preprocessor.tables.items():
         for text in own.texts:
             name = f"{table}.{text.name}"
+            is_category = text.name in own.fields.order
             with naming(table):
-                blocks.append(fit_text_field(name, text, fitted[name], word_vectors, rng))
+                block = fit_text_field(name, text, is_category, fitted[name], word_vectors, rng)
+            blocks.append(block)
         for vector in own.vectors:
             name = f"{table}.{vector.name}"
             blocks.append(fit_vector_field(name, fitted[name], rng))

@@ -15,12 +15,14 @@ FITTED = 16_384  # distinct texts, or vectors
 LIMIT = 12.0  # standard deviations
 TOPIC_WEIGHT = 3.0
 CONTENT_WEIGHT = 0.8
+CATEGORY_SHARE = 0.4  # of those weights, for a text whose category blocks say much the same
 VECTOR_WEIGHT = 1.8
 
 
 def fit_text_field(
     name: str,
     field: Text,
+    is_category: bool,
     events: Ragged,
     pretrained: WordVectors | None,
     rng: np.random.Generator,
@@ -35,7 +37,15 @@ def fit_text_field(
         spare = field.layout.categories[0] - len(rows)
         content = content.replaced(word_vectors=np.pad(rows, ((0, spare), (0, 0))))
     topics = fit_topics(content.compute(Batch(texts)), rng)
-    return TextField(name, content=content.parameters, topics=topics.parameters, phases=PHASES)
+    centres = topics.parameters["centres"]
+    topics = topics.replaced(centres=centres[: max(len(texts), 1)])  # the rest are zero
+    return TextField(
+        name,
+        content=content.parameters,
+        topics=topics.parameters,
+        phases=PHASES,
+        is_category=is_category,
+    )
 
 
 def fit_vector_field(name: str, events: Ragged, rng: np.random.Generator) -> VectorField:
@@ -51,6 +61,7 @@ def fit_vector_field(name: str, events: Ragged, rng: np.random.Generator) -> Vec
 
 def field_groups(block: Block) -> list[Group]:
     if isinstance(block, TextField):
-        topics = Group(block.topics.width, TOPIC_WEIGHT)
-        return [topics, Group(block.content.width, CONTENT_WEIGHT, evenness=0.5)]
+        share = CATEGORY_SHARE if block.parameters["is_category"] else 1.0
+        topics = Group(block.topics.width, share * TOPIC_WEIGHT)
+        return [topics, Group(block.content.width, share * CONTENT_WEIGHT, evenness=0.5)]
     return [Group(block.width // 2, VECTOR_WEIGHT), Group(block.width // 2, VECTOR_WEIGHT / 2)]
