@@ -34,7 +34,9 @@ for file in sys.argv[1:]:
     data = Path(file).with_suffix(".input.parquet")
     app(["transform", file, str(data), "-o", "v.parquet", "--quiet"], standalone_mode=False)
     app(["info", file], standalone_mode=False)
-model = seqpress.load(file)
+    model = seqpress.load(file)
+    if model.embedder_.forecast:
+        app(["forecast", file, str(data), "--as-of", "latest"], standalone_mode=False)
 for refused in (lambda: model.fit(data), lambda: model.reconstruct(data), lambda: seqpress.report):
     try:
         refused()
@@ -76,11 +78,12 @@ def as_records(events):
 
 
 def test_scoring_needs_no_torch_and_the_rest_says_what_to_install(tmp_path):
-    names = ("text_two_layers", "dense_classic", "wide", "labels")
-    models = [STORED / "format-3" / f"{name}.seqpress" for name in names]
+    names = ("text_two_layers", "dense_classic", "wide", "rich_fields", "forecast", "labels")
+    models = [STORED / "format-4" / f"{name}.seqpress" for name in names]
     printed = run_python(
         WITHOUT_TORCH, STORED / "format-2" / "labels.seqpress", *models, folder=tmp_path
     )
+    assert "active" in printed
     assert 'Training needs the package "torch"' in printed
     assert 'Decoding needs the package "torch"' in printed
     assert 'report needs the package "plotly"' in printed
