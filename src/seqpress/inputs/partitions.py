@@ -130,14 +130,16 @@ class Partitions:
         for name, own in reader.tables.items():
             with _reading(name, tables[name]):
                 counted[name] = Counted.of(own.aligned(tables[name]), str(own.roles.id))
-        if len(counted) == 1 and counted[name].rows.max() == 1:
+        if len(counted) > 1:
+            return cls(counted, reader, request)
+        ((name, only),) = counted.items()
+        if only.rows.max() == 1:
             return None
         parts = cls(counted, reader, request)
-        is_open = len(counted) == 1 and not (tables[name].id_type or tables[name].is_typed)
-        if not (is_open and parts._leaves_integers(reader)):
+        if tables[name].id_type or tables[name].is_typed or not parts._leaves_integers(reader):
             return parts
         table = replace(parts._spills[name].table, id_type=INTEGER)
-        return cls({name: counted[name]._replace(table=table)}, reader, request)
+        return cls({name: only._replace(table=table)}, reader, request)
 
     def _leaves_integers(self, reader: EntityReader) -> bool:
         """Whether the cut-off leaves integers alone among the ids of a lone text file."""
