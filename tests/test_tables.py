@@ -119,6 +119,22 @@ def test_a_list_of_moments(joint, tables, model, events, lookback):
             assert set(own["user"]) == {user for x in rows for user in x["user"]}
 
 
+def test_a_series_is_a_table_of_cutoffs_or_a_list(joint, tables):
+    by_id = SNAPSHOTS.to_pandas().set_index("user")["as_of"]
+    assert_same(joint.transform(tables, as_of=by_id), joint.transform(tables, as_of=SNAPSHOTS))
+    listed = joint.transform(tables, as_of=by_id.reset_index(drop=True))
+    assert_same(listed, joint.transform(tables, as_of=by_id.tolist()))
+    with pytest.raises(SeqpressError, match="may or may not hold ids"):
+        joint.transform(tables, as_of=by_id.rename_axis(None))
+
+
+def test_tables_without_any_event(joint, tables):
+    empty = {name: [] for name in tables}
+    assert len(joint.transform(empty)) == 0
+    newcomer = empty | {"users": tables["users"].filter(user=101)}
+    assert_same(joint.transform(newcomer, as_of="latest"), joint.transform(tables).filter(user=101))
+
+
 def test_a_date_enters_as_an_age(joint, tables):
     later = {
         name: table.with_columns(pl.selectors.temporal() + dt.timedelta(weeks=30))

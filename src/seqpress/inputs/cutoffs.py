@@ -92,7 +92,14 @@ def listed_moments(as_of: Any) -> list[Any] | None:
 def _is_keyed_series(as_of: Any) -> bool:
     """Whether this is a pandas Series of moments by id."""
     is_series = hasattr(as_of, "iloc") and not is_pandas(as_of)
-    return is_series and all(as_of.index.names)
+    if not is_series or all(as_of.index.names):
+        return is_series
+    if as_of.index.tolist() != list(range(len(as_of))):
+        raise SeqpressError(
+            "as_of is a Series whose index may or may not hold ids. Name the index as the id "
+            "column, with rename_axis, or pass a list of moments, with tolist."
+        )
+    return False
 
 
 def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
@@ -171,7 +178,7 @@ class Timeline:
 
     def _latest(self) -> float:
         if self.span is None:
-            return 0.0
+            return self.fitted_time.end if self.fitted_time else 0.0
         self.table.log(f'as_of "latest" is {self.reading.show(self.span[1])}.')
         return self.span[1]
 

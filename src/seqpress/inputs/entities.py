@@ -1,6 +1,6 @@
 """The same entities in every table, and the one reader that gives them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -122,7 +122,8 @@ class EntityReader:
 
     def named_inputs(self, data: Any) -> dict[str, Any]:
         """The tables that it reads, by name."""
-        given = data if is_named(data, self.id) else {ONLY_TABLE: data}
+        has_a_name = isinstance(data, Mapping) and any(x and x in data for x in self.tables)
+        given = data if has_a_name or is_named(data, self.id) else {ONLY_TABLE: data}
         if ONLY_TABLE in self.tables and ONLY_TABLE not in given:
             raise SeqpressError(
                 f"The model was fitted on one table, and got the named tables {listing(given)}."
