@@ -153,9 +153,9 @@ class EventDataset:
 
     def aggregates(self, of_texts: Callable[[pl.Series], Aggregates]) -> Aggregates:
         """`of_texts` describes each entity's joined texts."""
-        batch = self.batch(slice(None))
+        codes = self.rows.codes[self._rows_of(slice(None))]
         rows = self.originals()
-        parts = [event_aggregates(self.events, self.fields, batch.codes, rows)]
+        parts = [event_aggregates(self.events, self.fields, codes, rows)]
         for name in self.rich_rows:
             own = self.rich_batch(name, slice(None))
             if isinstance(own, TextEvents):
