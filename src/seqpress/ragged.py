@@ -14,6 +14,11 @@ AGE = -2  # the last numbers of a table's unscaled values; days, if its times ar
 GAP = -1
 
 
+def field_input_name(table: str, field: str) -> str:
+    """In a `RaggedDict`: a table's text or vector field."""
+    return f"{table}.{field}"
+
+
 def unscaled_name(table: str) -> str:
     """In a `RaggedDict`: the table with its numbers as they were given, then age and gap."""
     return f"{table}."

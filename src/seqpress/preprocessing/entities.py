@@ -31,6 +31,7 @@ from seqpress.ragged import (
     Layout,
     RaggedDict,
     batch_slices,
+    field_input_name,
     unscaled_name,
 )
 
@@ -112,7 +113,7 @@ class EntityPreprocessor:
         for name, table in self.tables.items():
             if table.keeps_unscaled:
                 layouts[unscaled_name(name)] = replace(table.layout, clock=["age", "gap"])
-            layouts |= {f"{name}.{field.name}": field.layout for field in table.rich_fields}
+            layouts |= {field_input_name(name, x.name): x.layout for x in table.rich_fields}
         return layouts
 
     def reader(self, dialect: Dialect, log: Log) -> EntityReader:
@@ -166,7 +167,9 @@ class EntityDataset(EncodedDataset):
         for name, table in self.tables.items():
             if self.preprocessor.tables[name].keeps_unscaled:
                 inputs[unscaled_name(name)] = table.unscaled_batch(part, inputs[name])
-            inputs |= {f"{name}.{x}": table.rich_batch(x, part) for x in table.rich_rows}
+            inputs |= {
+                field_input_name(name, x): table.rich_batch(x, part) for x in table.rich_rows
+            }
         return RaggedDict(inputs)
 
     def batches(self) -> Iterator[RaggedDict]:

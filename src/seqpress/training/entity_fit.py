@@ -14,7 +14,7 @@ from seqpress.nn.weights import seeded
 from seqpress.preprocessing.entities import EntityPreprocessor
 from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.preprocessing.word_vectors import WordVectors
-from seqpress.ragged import AGE, unscaled_name
+from seqpress.ragged import AGE, field_input_name, unscaled_name
 from seqpress.training.activity import ActivityFit, NoForecast
 from seqpress.training.event_fit import EventFit, SeriesFit
 from seqpress.training.field_features import fit_text_field, fit_vector_field
@@ -38,13 +38,13 @@ def fit_field_blocks(
     blocks: list[Block] = []
     for table, own in preprocessor.tables.items():
         for text in own.texts:
-            name = f"{table}.{text.name}"
+            name = field_input_name(table, text.name)
             is_category = text.name in own.fields.order
             with naming(table):
                 block = fit_text_field(name, text, is_category, fitted[name], word_vectors, rng)
             blocks.append(block)
         for vector in own.vectors:
-            name = f"{table}.{vector.name}"
+            name = field_input_name(table, vector.name)
             blocks.append(fit_vector_field(name, fitted[name], rng))
     return blocks
 
