@@ -17,6 +17,7 @@ from seqpress.ragged import AGE, GAP, RaggedDict, unscaled_name
 from seqpress.training.checkpoints import CheckpointCallback
 from seqpress.training.loop import TrainConfig, train_on_split
 from seqpress.training.named_pool import BASICS, DURATIONS
+from seqpress.training.pca import LIMIT
 
 EXAMPLES = 16_384
 EVENTS = 2_000_000  # in all examples together
@@ -262,5 +263,5 @@ class ActivityFit:
             horizon=self.horizon,
         )
         values = block.logarithms(features_of(blocks, self.inputs))[:, :width]
-        scales = {"mean": values.mean(0), "deviation": values.std(0).clip(min=1e-3), "limit": 12.0}
+        scales = {"mean": values.mean(0), "deviation": values.std(0).clip(min=1e-3), "limit": LIMIT}
         return block.replaced(**scales), note

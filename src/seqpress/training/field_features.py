@@ -8,11 +8,10 @@ from seqpress.preprocessing.rich_fields import Text
 from seqpress.preprocessing.word_vectors import WordVectors
 from seqpress.ragged import Ragged, TextEvents
 from seqpress.training.default_blocks import PHASES
-from seqpress.training.pca import Group
+from seqpress.training.pca import LIMIT, Group
 from seqpress.training.text_features import fit_content, fit_topics
 
 FITTED = 16_384  # distinct texts, or vectors
-LIMIT = 12.0  # standard deviations
 TOPIC_WEIGHT = 3.0
 CONTENT_WEIGHT = 0.8
 CATEGORY_SHARE = 0.4  # of those weights, for a text whose category blocks say much the same

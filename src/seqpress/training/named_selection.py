@@ -12,6 +12,7 @@ from seqpress.kernels.pooling import centre
 from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.ragged import Ragged, RaggedDict, unscaled_name
 from seqpress.training.named_pool import Column, Pool
+from seqpress.training.pca import LIMIT
 
 RANKED = 4096  # entities
 SCALED = 16_384
@@ -20,7 +21,6 @@ POOLED = 2500  # the most features that compete; those that vary least are dropp
 LEARNED_WEIGHT = 10.0  # of explaining the principal components, beside explaining the pool
 RIDGE = 2.0
 ECHO = 0.98  # the rank correlation at which a column repeats a chosen one
-LIMIT = 12.0  # standard deviations
 
 
 class Candidates(NamedTuple):
