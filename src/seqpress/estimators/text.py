@@ -249,7 +249,7 @@ class TextAutoencoder(RowwiseAutoencoder):
         if earlier:
             content = earlier.embedder.block(TextContent)
         else:
-            content = fit_content(fit.data.fitted, tokens.spellings(), rng)
+            content = fit_content(fit.data.fitted, tokens, rng)
         fit.start(content, pretrained.rows_for(tokens, sequences.codes) if pretrained else None)
         examples = example_rows(preprocessor.layouts, sequences.lengths[: len(texts)])
         return Setup(

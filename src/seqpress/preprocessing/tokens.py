@@ -156,10 +156,14 @@ class Tokens:
             return [" ".join(tokens[code] for code in text) for text in texts]
         return [self._tokenizer.decode(text).strip() for text in texts]
 
+    def matching(self, pattern: str) -> np.ndarray:
+        """For each code, whether its token has this regular expression in it."""
+        return pl.Series([*self.vocabulary, "", ""]).str.contains(pattern).to_numpy()
+
     def spellings(self) -> Any:
         """A sparse matrix of each code's character n-grams, which relates "card" to "cards"."""
         from sklearn.feature_extraction.text import HashingVectorizer
 
-        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), alternate_sign=False)
+        grams = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), alternate_sign=False)
         matrix = grams.transform([*self.vocabulary, "", ""]).astype(np.float32)
-        return matrix[:, np.unique(matrix.indices)]
+        return matrix[:, np.union1d(matrix.indices, [0])]  # never without a column

@@ -30,7 +30,7 @@ def fit_text_field(
     used = np.unique(events.codes)
     used = used[events.texts.lengths[used] > 0]
     texts = events.texts.take(rng.permutation(used)[:FITTED])
-    content = fit_content(texts, field.tokens.spellings(), rng)
+    content = fit_content(texts, field.tokens, rng)
     if pretrained:
         rows = np.nan_to_num(pretrained.rows_for(field.tokens, texts.codes))
         spare = field.layout.categories[0] - len(rows)

@@ -10,12 +10,16 @@ from sklearn.utils.extmath import randomized_svd
 from torch.nn.functional import normalize
 
 from seqpress.embedding.text_blocks import TextContent, Topics, pair_keys, pair_rows
+from seqpress.preprocessing.tokens import CONTINUES, UNSPACED, Tokens
 from seqpress.ragged import Ragged
 
 WORDS = 30_000  # the commonest, which the table has rows for
 PAIRS = 12_000
 WIDTH = 320
 PAIR_WEIGHT = 0.7
+UNSPACED_PAIR_WEIGHT = 1.2  # two characters of Chinese are often one word
+MARK_WEIGHT = 0.5  # of punctuation, and of the pieces that spell an unknown word
+MARK = rf"^ ?\p{{P}}*$|^{CONTINUES}"
 VECTOR_WEIGHT = 1.5
 TOPICS = 1024
 ROUNDS = 6
@@ -33,14 +37,16 @@ def _root_counts(texts: Ragged, columns: np.ndarray, width: int) -> Any:
     return sparse.csr_matrix(entries, (len(texts), width)).sqrt()
 
 
-def fit_content(texts: Ragged, spellings: Any, rng: np.random.Generator) -> TextContent:
-    """`spellings` is a sparse matrix of each code's character n-grams."""
-    codes = spellings.shape[0]
+def fit_content(texts: Ragged, tokens: Tokens, rng: np.random.Generator) -> TextContent:
+    """Rare words, pairs and character n-grams weigh more."""
+    (codes,) = tokens.layout.categories
     keys, counts = np.unique(pair_keys(texts, codes)[texts.steps > 0], return_counts=True)
     common = np.argsort(-counts, kind="stable")[: min(PAIRS, np.count_nonzero(counts > 1))]
     pairs = np.r_[np.sort(keys[common]), codes**2]
     pair_counts = _root_counts(texts, pair_rows(texts, codes, pairs), len(pairs))
-    pair_weights = _rarity(pair_counts) * (np.arange(len(pairs)) > 0) * PAIR_WEIGHT
+    is_unspaced = tokens.matching(f"[{UNSPACED}]")[np.stack(np.divmod(pairs[:-1], codes))].all(0)
+    pair_weights = np.r_[0, np.where(is_unspaced, UNSPACED_PAIR_WEIGHT, PAIR_WEIGHT)]
+    pair_weights *= _rarity(pair_counts)
 
     word_counts = _root_counts(texts, texts.codes[:, 0], codes)
     rarity = _rarity(word_counts)
@@ -48,11 +54,15 @@ def fit_content(texts: Ragged, spellings: Any, rng: np.random.Generator) -> Text
     word_rows = np.zeros(codes, np.int64)
     word_rows[words] = len(pairs) + np.arange(len(words))
 
-    parts = [sparse.diags(pair_weights), sparse.diags(rarity[words]) @ spellings[words]]
+    word_weights = rarity * np.where(tokens.matching(MARK), MARK_WEIGHT, 1)
+    spellings = tokens.spellings()
+    spellings = unit_rows(spellings @ sparse.diags(_rarity(word_counts @ spellings)))
+
+    parts = [sparse.diags(pair_weights), (sparse.diags(word_weights) @ spellings)[words]]
     features = sparse.block_diag(parts, "csr", np.float32)
     rows = unit_rows(sparse.hstack([pair_counts, word_counts[:, words]], "csr") @ features)
     rank = min(WIDTH, *rows.shape)
-    axes = randomized_svd(rows, rank, n_iter=2, random_state=int(rng.integers(2**32)))[2]
+    axes = randomized_svd(rows, rank, n_iter=4, random_state=int(rng.integers(2**32)))[2]
     return TextContent(
         table=np.ascontiguousarray(np.pad(features @ axes.T, ((0, 0), (0, WIDTH - rank)))),
         word_rows=word_rows,

@@ -26,6 +26,7 @@ from seqpress.training.table_fit import DECODED_STEPS
 from seqpress.training.text_features import fit_topics
 
 TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
+STATE_WEIGHT = 0.5
 TOPIC_WEIGHT = 1.8
 REWORDED = 0.15
 
@@ -81,8 +82,11 @@ class TextFit(SequenceFit):
     def groups_of(self, block: Block) -> list[Group]:
         if isinstance(block, Summary):
             return []
-        weight = TOPIC_WEIGHT if isinstance(block, Topics) else 1.0
-        return [Group(block.width, weight, evenness=1.0 if block.name == "lstm_states" else 0.0)]
+        if isinstance(block, Topics):
+            return [Group(block.width, TOPIC_WEIGHT, evenness=0.0)]
+        if isinstance(block, TextContent):
+            return [Group(block.width, 1.0, evenness=0.5)]
+        return [Group(block.width, STATE_WEIGHT)]
 
     def encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
         crops = self.crops(rows, rng)
