@@ -119,6 +119,12 @@ def joint_models(rng):
     yield "tables", model.fit(tables), tables, {"as_of": "2024-06-01"}
 
 
+def wide_vector_models(rng):
+    log = event_log(rng, rows=600)
+    model = SequenceAutoencoder("user", "at", **SMALL | {"dim": 128}).fit(log)
+    yield "latest_events", model, log.filter(pl.col("user") < 8), {}
+
+
 def series_models(rng):
     days = pl.date_range(dt.date(2024, 1, 1), dt.date(2024, 4, 1), eager=True)
     daily = pl.DataFrame({"day": days, "sales": rng.normal(size=len(days)).cumsum()})
@@ -155,7 +161,8 @@ def other_models(rng):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(exist_ok=True)
-    for models in (sequence_models, joint_models, series_models, other_models):
+    kinds = (sequence_models, joint_models, wide_vector_models, series_models, other_models)
+    for models in kinds:
         for name, model, data, arguments in models(np.random.default_rng(0)):
             model.save(folder / f"{name}.seqpress")
             for table, rows in data.items() if isinstance(data, dict) else [("", data)]:

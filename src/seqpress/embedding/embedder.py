@@ -12,6 +12,7 @@ from seqpress.embedding.categories import CategoryDeviations, CategoryShares, Ca
 from seqpress.embedding.dense_block import DenseCode
 from seqpress.embedding.field_blocks import TextField, VectorField
 from seqpress.embedding.filters import FilterStatistics, SeriesShape
+from seqpress.embedding.latest import LatestEvents
 from seqpress.embedding.lstm_blocks import LstmCell, LstmStates
 from seqpress.embedding.named import Forecast, NamedFeatures
 from seqpress.embedding.projection import BlockProjection, Projection
@@ -27,6 +28,7 @@ KINDS: list[type[Block]] = [
     DenseCode,
     FilterStatistics,
     Forecast,
+    LatestEvents,
     LstmCell,
     LstmStates,
     NamedFeatures,

@@ -108,6 +108,30 @@ def root_shares(
 
 
 @serial
+def commonest(
+    codes: np.ndarray, size: int, offsets: np.ndarray, skip: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per sequence and field, the commonest code and its share, without the last `skip` events."""
+    found = np.zeros((len(offsets) - 1, codes.shape[1]), np.int32)
+    shares = np.zeros(found.shape, np.float32)
+    counts = np.zeros(size, np.int32)
+    for i in range(len(offsets) - 1):
+        own = codes[offsets[i] : max(offsets[i + 1] - skip, offsets[i])]
+        for field in range(codes.shape[1]):
+            most = 0
+            for event in range(len(own)):
+                code = own[event, field]
+                counts[code] += 1
+                if counts[code] > most:
+                    most = counts[code]
+                    found[i, field] = code
+            for event in range(len(own)):
+                counts[own[event, field]] = 0
+            shares[i, field] = most / max(len(own), 1)
+    return found, shares
+
+
+@serial
 def recent_means(
     values: np.ndarray, groups: np.ndarray, size: int, offsets: np.ndarray, fades: np.ndarray
 ) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from seqpress.embedding.latest import LatestEvents
 from seqpress.kernels.filters import GROUP
 from seqpress.persistence.records import stored_as
 from seqpress.ragged import Layout
@@ -14,13 +15,15 @@ EVENT_HIDDEN = 128
 SERIES_HIDDEN = 64
 SERIES_SEGMENTS = 4
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
+LATEST_EVENTS = 8
+SMALL_DIM = 64  # such a vector has no room for them, and a larger one gives a quarter of the rest
 CONTEXT = 128  # the least width of a decoder's code
 
 
 @stored_as(
     "decoder dim hidden_size layers bidirectional dropout noise decoder_dropout embedding_widths "
     "head_ranks product_width filters filter_width segments decoder_hidden_size context_size "
-    "waves confidence never_logit grid shared_table frozen_table"
+    "waves confidence never_logit grid latest_events shared_table frozen_table"
 )
 @dataclass(frozen=True, kw_only=True)
 class SequenceConfig:
@@ -44,6 +47,7 @@ class SequenceConfig:
     confidence: float = 0.5  # a less likely prediction is fed back as unknown
     never_logit: float = -20.0  # of what the fitted data never showed
     grid: int = 0  # the steps of a series' shape
+    latest_events: int | None = None  # that an event log's vector keeps, if it keeps anything
     shared_table: bool = False  # the encoder, the decoder and its softmax use one token table
     frozen_table: bool = False
 
@@ -62,8 +66,15 @@ def _lstm_sizes(parameters: dict[str, Any], hidden_size: int) -> dict[str, Any]:
     }
 
 
-def event_config(layout: Layout, kind: str, parameters: dict[str, Any]) -> SequenceConfig:
-    """For a new fit of "events" or "series", from the estimator's parameters."""
+def _latest_events(layout: Layout, room: int) -> int | None:
+    counts = range(LATEST_EVENTS + 1)
+    return max((x for x in counts if LatestEvents.of(layout, x).width <= room), default=None)
+
+
+def event_config(
+    layout: Layout, kind: str, parameters: dict[str, Any], logs: int = 1
+) -> SequenceConfig:
+    """For a new fit of one table, from the estimator's parameters. `logs` tables hold events."""
     hidden_size = parameters["hidden_size"] or (SERIES_HIDDEN if kind == "series" else EVENT_HIDDEN)
     config = SequenceConfig(
         decoder="positional",
@@ -79,6 +90,9 @@ def event_config(layout: Layout, kind: str, parameters: dict[str, Any]) -> Seque
             segments=SERIES_SEGMENTS,
             grid=grid if parameters["profile"] else 0,
         )
+    if kind == "events" and parameters["profile"] and (layout.categories or layout.numbers):
+        room = (config.dim - SMALL_DIM) // 4 // logs
+        config = replace(config, latest_events=_latest_events(layout, room))
     if parameters["vector"] == "pooled":
         return config
     return replace(

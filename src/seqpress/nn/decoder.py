@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from seqpress.embedding.event_inputs import Inputs, Lookup, Stepwise
+from seqpress.embedding.latest import Commonest
 from seqpress.embedding.lstm import Output, final_states
 from seqpress.nn.config import SequenceConfig
 from seqpress.nn.events import EventEncoder
@@ -122,8 +123,10 @@ class Decoder(nn.Module):
         """Whether decoding feeds numbers back. Without them it gives the least squared error."""
         return self.config.decoder_dropout == 0
 
-    def generate(self, context: Tensor, lengths: np.ndarray) -> Ragged:
-        """Decode from contexts alone, greedily."""
+    def generate(
+        self, context: Tensor, lengths: np.ndarray, commonest: Commonest | None = None
+    ) -> Ragged:
+        """Decode greedily. A prediction must be likelier than the `commonest` code, to stand."""
         out = self._blank(offsets_of(lengths))
         if not self.reads_numbers and not self.layout.categories:
             steps = Steps(out, out.owners, out.steps, lengths)
@@ -146,6 +149,9 @@ class Decoder(nn.Module):
             codes, confidence, numbers = self.heads.predict(states)
             rows = out.offsets[alive] + step
             out.codes[rows] = codes
+            if commonest:
+                is_likelier = confidence > commonest.shares[alive]
+                out.codes[rows] = np.where(is_likelier, codes, commonest.codes[alive])
             out.numbers[rows] = numbers
             ends[alive[self._ends(codes)]] = step
             if not self.reads_numbers:

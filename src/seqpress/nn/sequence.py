@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqpress.embedding.latest import LatestEvents
 from seqpress.kernels.interpolation import resample
 from seqpress.nn.config import SequenceConfig
 from seqpress.nn.decoder import DECODERS, Decoder
@@ -28,7 +29,12 @@ class SequenceNetwork(nn.Module):
         self.whitening = Affine(config.dim, config.dim)
         self.bridge = nn.Linear(config.dim, config.context_size)
         self.to_length = Affine(config.dim, 1)
-        self.to_shape = Affine(config.dim, config.grid * layout.values)
+        self.latest = None
+        if config.latest_events is not None:
+            self.latest = LatestEvents.of(layout, config.latest_events)
+        # What is linear in the vector: a series' shape, or an event log's latest events.
+        shape = self.latest.width if self.latest else config.grid * layout.values
+        self.to_shape = Affine(config.dim, shape)
         self.register_buffer("length_range", torch.ones(2, dtype=torch.int64))
         self.register_buffer("usual_score", torch.arange(2.0))
         # A whole vector is wide enough to give most oddities back, and its leading part is not.
@@ -83,14 +89,21 @@ class SequenceNetwork(nn.Module):
         numbers[:, : self.layout.values] -= self._outline(vectors, batch.lengths)
         return replace(batch, numbers=numbers)
 
+    def _decode(self, vectors: Tensor, lengths: np.ndarray) -> Ragged:
+        context = self.context(vectors)
+        if self.latest:
+            latest = self.latest.read(self.to_shape(vectors).numpy())
+            return latest.written_into(self.decoder.generate(context, lengths, latest.commonest))
+        decoded = self.decoder.generate(context, lengths)
+        decoded.numbers[:, : self.layout.values] += self._outline(vectors, lengths)
+        return decoded
+
     @torch.no_grad()
     def decode(self, vectors: np.ndarray, lengths: np.ndarray) -> Ragged:
-        parts = []
-        for rows in batch_slices(lengths):
-            own = torch.from_numpy(vectors[rows])
-            parts.append(self.decoder.generate(self.context(own), lengths[rows]))
-            parts[-1].numbers[:, : self.layout.values] += self._outline(own, lengths[rows])
-        return concatenate(parts)
+        batches = batch_slices(lengths)
+        return concatenate(
+            [self._decode(torch.from_numpy(vectors[x]), lengths[x]) for x in batches]
+        )
 
     def reconstruct(self, batch: Ragged, vectors: np.ndarray) -> Ragged:
         return self.decode(vectors, self.decoder.reconstruction_lengths(batch, self.longest))

@@ -108,7 +108,18 @@ def from_format_3(content: Stored) -> Stored:
     }
 
 
-STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3}
+def from_format_4(content: Stored) -> Stored:
+    """Format 4 keeps no latest events."""
+    networks = content["networks"]
+    if content["estimator"] != "DenseAutoencoder":
+        networks = {
+            name: network | {"config": network["config"] | {"latest_events": None}}
+            for name, network in networks.items()
+        }
+    return content | {"format": 5, "networks": networks}
+
+
+STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4}
 
 
 def upgrade(content: Stored) -> Stored:

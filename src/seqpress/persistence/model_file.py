@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from seqpress.errors import SeqpressError
 from seqpress.scratch import replacing
 
-FORMAT = 4
+FORMAT = 5
 DESCRIPTION = "model.json"  # the tensor that holds the JSON, since a header is limited to 100 MB
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 Arrays = dict[str, np.ndarray]

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from seqpress.embedding.block import Block
 from seqpress.embedding.filters import FilterStatistics, SeriesShape
+from seqpress.embedding.latest import LatestEvents
 from seqpress.embedding.lstm import top_features
 from seqpress.embedding.statistics import Summary
 from seqpress.kernels.filters import THRESHOLDS
@@ -145,11 +146,14 @@ class EventFit(FieldsFit):
             return [self.lstm_block()]
         profile = profile_blocks(self.layout, self.profile)
         blocks = [self.lstm_block(), *profile, *recency_blocks(self.layout)]
+        blocks += filter(None, [self.network.latest])
         return [block for block in blocks if block.width]
 
     def groups_of(self, block: Block) -> list[Group]:
         if "field" in block.parameters:
             return [self.field_group(block)]
+        if isinstance(block, LatestEvents):
+            return []
         return [Group(block.width, EVENT_WEIGHTS[block.name])]
 
     def forecast_directions(self) -> Tensor:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from seqpress.embedding.block import Block
 from seqpress.embedding.embedder import Embedder, batches_of, compute_features
 from seqpress.embedding.filters import SeriesShape
+from seqpress.embedding.latest import LatestEvents
 from seqpress.embedding.named import Forecast
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import Summary
@@ -32,6 +34,7 @@ SOLVED_VALUES = 2**27  # the most features that are held for solving
 LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
 FORECAST_WEIGHT = 0.7
 FURTHER_WEIGHT = 0.8
+SHAPES = (SeriesShape, LatestEvents)  # the blocks that a linear map gives back from the vector
 
 
 class Solved(NamedTuple):
@@ -48,7 +51,7 @@ class Features(NamedTuple):
     table: Tensor
     contexts: dict[str, Tensor]  # what each table's decoder has been reading
 
-    def spans_of(self, kind: type[Block]) -> list[tuple[Block, slice]]:
+    def spans_of(self, kind: type[Block] | tuple[type[Block], ...]) -> list[tuple[Block, slice]]:
         pairs = zip(self.blocks, self.spans, strict=True)
         return [(block, span) for block, span in pairs if isinstance(block, kind)]
 
@@ -145,6 +148,7 @@ class JointFit:
 
     def _features(self, by_table: dict[str, list[Block]]) -> Features:
         blocks = [*self.field_blocks, *(block for own in by_table.values() for block in own)]
+        blocks.sort(key=lambda block: isinstance(block, SHAPES))
         edges = offsets_of(np.array([block.width for block in blocks])).tolist()
         spans = [slice(start, stop) for start, stop in pairwise(edges)]
         count = min(self.data.size, SOLVED_SEQUENCES, SOLVED_VALUES // edges[-1])
@@ -194,12 +198,14 @@ class JointFit:
             names = [legal_name(name) for name in projected if not name.isdigit()]
             chosen = [places[name] for name in distinct_names(names) if name in places]
         labels = self.data.labels
+        shapes = [span for _, span in features.spans_of(SHAPES)]
         config = PCAConfig(
             dim=self.dim,
             groups=[group for block in features.blocks for group in self._groups(block)],
             summary=list(summary),
             chosen=chosen,
-            shape=next((span for _, span in features.spans_of(SeriesShape)), slice(0, 0)),
+            shape=slice(shapes[0].start, None) if shapes else slice(0, 0),
+            shape_is_exact=bool(features.spans_of(LatestEvents)),
             breadth=self._largest.BREADTH,
             whitening=self._largest.WHITENING,
             guides=self._guides(features),
@@ -230,9 +236,11 @@ class JointFit:
             earlier = torch.from_numpy(vectors)
         solution = pca.rotate(components, width, earlier, rng)
 
-        network = self.tables[0].network
-        if network.config.grid:  # only a lone series has a shape
-            assign(network.to_shape, *solution.to_shape)
+        networks = {table.name: table.network for table in self.tables}
+        to_shape = pad(solution.to_shape[0], (self.dim - width, 0)), solution.to_shape[1]
+        for block, span in features.spans_of(SHAPES):
+            own = slice(span.start - components.shape.start, span.stop - components.shape.start)
+            assign(networks[block.table].to_shape, *(x[own] for x in to_shape))
         named = [name_and_meaning(x, column) for x in direct for column in x.parameters["columns"]]
         named += [summary[place] for place in components.chosen]
         named += [(str(i), "") for i in range(self.dim - len(named))]

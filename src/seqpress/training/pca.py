@@ -1,8 +1,9 @@
 """Solve the projection: a weighted PCA of all features.
 
-The vector is the summary columns, then a rotation of two sets of principal components: those of a
-series' shape, which make it decodable, and those of every other block. Without the rotation, a
-user's StandardScaler would blow the weakest components up to the size of the strongest.
+The vector is the summary columns, then a rotation of two sets of components: those of the shape (a
+series itself, or an event log's latest events), which make it decodable, and the principal ones of
+every other block. Without the rotation, a user's StandardScaler would blow the weakest components
+up to the size of the strongest.
 """
 
 from typing import NamedTuple
@@ -22,6 +23,7 @@ LIMIT = 12.0  # standard deviations at which a feature is cut off
 MEASURED = 2048  # rows that tell how many directions a block has
 STRONG = 8  # components
 SHAPE_WEIGHT = 0.3
+EXACT_WEIGHT = 0.12  # beside a typical column: enough to be read back, too little to mislead
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
 SHAPE_COLUMNS = 32  # or a quarter of the vector, if that is more: the most that a shape takes
@@ -49,6 +51,7 @@ class PCAConfig(NamedTuple):
     summary: list[int]  # the columns that may pass through as they are
     chosen: list[int] | None  # those of them that do, if an earlier fit has chosen
     shape: slice
+    shape_is_exact: bool  # whether it is kept whole, or by its leading components
     breadth: float  # from 0 to 1: how much more a group weighs for a higher effective rank
     whitening: float  # from 0 to 1: how far the weak components are raised towards the strong
     guides: list[Guide]
@@ -71,7 +74,7 @@ class Components(NamedTuple):
 
 class Solution(NamedTuple):
     projection: BlockProjection  # of all columns together
-    to_shape: tuple[Tensor, Tensor]  # weights and a bias that give a series' shape back
+    to_shape: tuple[Tensor, Tensor]  # weights and a bias that give the shape back
     vectors: Tensor  # of the rows that it was solved for
 
 
@@ -166,8 +169,12 @@ def decompose(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Com
 
     room = dim - len(chosen)
     shapes = table[:, config.shape]
-    shape_axes = _shape_components(shapes, dim, room, rng)
-    shape_scale = SHAPE_WEIGHT / deviation[config.shape].norm().clamp(min=CONSTANT)
+    if config.shape_is_exact:
+        shape_axes = torch.eye(shapes.shape[1], dtype=torch.float32)
+        shape_scale = EXACT_WEIGHT * _deviations(grouped).norm().clamp(min=CONSTANT) / room**0.5
+    else:
+        shape_axes = _shape_components(shapes, dim, room, rng)
+        shape_scale = SHAPE_WEIGHT / deviation[config.shape].norm().clamp(min=CONSTANT)
     kept = shape_axes.shape[1]
     axes = _guided_axes(grouped, guides, room - kept, rng)
     scores = grouped @ axes

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from seqpress.embedding.block import Batch, Block
 from seqpress.embedding.embedder import Embedder
@@ -30,6 +31,13 @@ LEAST_UNIT = 0.1
 
 def assign(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:
     layer.load_state_dict({"weight": weight, "bias": bias})
+
+
+def _length_map(vectors: Tensor, logarithms: Tensor) -> tuple[Tensor, Tensor]:
+    """From the count's own column, if there is one: all columns would overfit few entities."""
+    changes = normalize(torch.cat([vectors, logarithms], 1).diff(dim=0), dim=0)
+    is_count = changes[:, -1] @ changes[:, :-1] > 0.99999
+    return least_squares(vectors * is_count if is_count.any() else vectors, logarithms, 1e-7)
 
 
 class TableFit(ABC):
@@ -66,7 +74,7 @@ class TableFit(ABC):
 
     @abstractmethod
     def groups_of(self, block: Block) -> list[Group]:
-        """How the PCA weights a block's columns. Blocks that it leaves out must come last."""
+        """How the PCA weights a block's columns. Those that it leaves out must be its last."""
 
     @abstractmethod
     def train_encoder(self, config: TrainConfig, callback: Callback) -> TrainConfig:
@@ -146,7 +154,7 @@ class TableFit(ABC):
             whitened = network.whiten(vectors[present])
             assign(network.bridge, *least_squares(whitened, contexts[present], 1e-2))
         logarithms = solved_lengths[:, None].float().log1p()
-        assign(network.to_length, *least_squares(vectors, logarithms, 1e-7))
+        assign(network.to_length, *_length_map(vectors, logarithms))
         network.length_range[:] = torch.stack(all_lengths.aminmax())
         self.solve_leading(vectors, rng)
 
