@@ -131,6 +131,10 @@ def series_models(rng):
     model = SequenceAutoencoder(time="day", window=14, stride=5, filters=16, **SMALL)
     yield "windows", model.fit(daily), with_outliers(daily, "sales"), {}
 
+    gappy = daily.filter(pl.col("day").dt.day() % 9 > 0)
+    model = SequenceAutoencoder(time="day", window=14, stride=5, filters=16, **SMALL)
+    yield "missing_days", model.fit(gappy), gappy, {}
+
     walks = rng.normal(size=(10, 800, 3)).cumsum(1).round(1).reshape(-1, 3)
     ids, steps = np.divmod(np.arange(len(walks)), 800)
     long = pl.DataFrame({"id": ids, "step": steps}).hstack(pl.DataFrame(walks))

@@ -16,7 +16,7 @@ from seqpress.embedding.latest import LatestEvents
 from seqpress.embedding.lstm_blocks import LstmCell, LstmStates
 from seqpress.embedding.named import Forecast, NamedFeatures
 from seqpress.embedding.projection import BlockProjection, Projection
-from seqpress.embedding.statistics import NumberStatistics, RecentActivity, Summary
+from seqpress.embedding.statistics import CycleMeans, NumberStatistics, RecentActivity, Summary
 from seqpress.embedding.text_blocks import TextContent, Topics
 from seqpress.kernels.runtime import aligned
 from seqpress.ragged import Layout, RaggedDict
@@ -25,6 +25,7 @@ KINDS: list[type[Block]] = [
     CategoryDeviations,
     CategoryShares,
     CategoryStatistics,
+    CycleMeans,
     DenseCode,
     FilterStatistics,
     Forecast,

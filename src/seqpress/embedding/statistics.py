@@ -92,6 +92,34 @@ class Summary(Block):
                 self.require(column["number"] in range(layout.numbers), "number")
 
 
+class CycleMeans(Block):
+    """How far the first `numbers` lie from their means in each of `parts` of a week or a day.
+
+    `sine` is the column of that cycle's sine, which its cosine follows.
+    """
+
+    name = "cycle_means"
+
+    @property
+    def width(self) -> int:
+        return self.parameters["parts"] * self.parameters["numbers"]
+
+    def compute(self, batch: Batch) -> np.ndarray:
+        events = batch.events
+        parts = self.parameters["parts"]
+        sine = self.parameters["sine"]
+        turns = np.arctan2(events.numbers[:, sine], events.numbers[:, sine + 1]) / (2 * np.pi)
+        groups = np.floor(turns * parts + 1e-3).astype(np.int32) % parts  # midnight starts a day
+        numbers = leading_numbers(batch, self.parameters["numbers"])
+        means = describe(numbers, groups, parts, events.offsets)[:, MEAN]
+        return as_rows(means - _overall(batch)[:, [MEAN], : self.parameters["numbers"]])
+
+    def check(self, layout: Layout) -> None:
+        self.require(self.parameters["numbers"] in range(1, layout.values + 1), "numbers")
+        self.require(self.parameters["sine"] in range(layout.numbers - 1), "sine")
+        self.require(self.parameters["parts"] > 0, "parts")
+
+
 class RecentActivity(Block):
     """Means of the first `numbers` that fade over `half_lives` events, and over one of `phases`.
 

@@ -64,7 +64,7 @@ class Reconstructor:
             expected = concatenate([events for events, _ in own])
             losses = np.concatenate([losses for _, losses in own])
             by_table[name], losses = dataset.table(name).loss_cells(expected, losses)
-            excess.append(losses / expected.lengths[expected.owners, None])
+            excess.append(losses / expected.lengths[by_table[name].owners, None])
         cells, order = merge_cells(by_table)
         return cells, block_diag(*excess)[order]
 

@@ -109,14 +109,21 @@ def from_format_3(content: Stored) -> Stored:
 
 
 def from_format_4(content: Stored) -> Stored:
-    """Format 4 keeps no latest events."""
+    """Format 4 keeps no latest events, and counts a series' rows as consecutive steps."""
+    preprocessor = content["preprocessor"]
+    if content["estimator"] == "SequenceAutoencoder":
+        tables = {
+            name: table | {"time": table["time"] and table["time"] | {"step": None}}
+            for name, table in preprocessor["tables"].items()
+        }
+        preprocessor = preprocessor | {"tables": tables}
     networks = content["networks"]
     if content["estimator"] != "DenseAutoencoder":
         networks = {
             name: network | {"config": network["config"] | {"latest_events": None}}
             for name, network in networks.items()
         }
-    return content | {"format": 5, "networks": networks}
+    return content | {"format": 5, "preprocessor": preprocessor, "networks": networks}
 
 
 STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from seqpress.preprocessing.aggregates import (
 from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
 from seqpress.preprocessing.fields import Fields
 from seqpress.preprocessing.rich_fields import Text, Vector
+from seqpress.preprocessing.steps import Steps, find_steps
 from seqpress.preprocessing.time_encoder import TimeEncoder
 from seqpress.ragged import AGE, Ragged, TextEvents, offsets_of, ranges
 
@@ -98,16 +100,32 @@ class EventDataset:
             return slice(starts[0], starts[0] + offsets[-1])
         return ranges(starts, lengths)
 
+    def _steps(self, part: slice) -> Steps | None:
+        histories = self.histories
+        step = self.time_encoder.step if self.time_encoder else None
+        if step is None or histories.times is None:
+            return None
+        times = histories.times[self._rows_of(part)]
+        offsets = offsets_of(histories.lengths[part])
+        return find_steps(times, offsets, step, self.events.roles.window)
+
+    @cached_property
+    def _all_steps(self) -> Steps | None:
+        return self._steps(slice(None))
+
     def batch(self, part: slice) -> Ragged:
+        """A regular series has an event at each step, also where it has no row."""
         histories = self.histories
         rows = self._rows_of(part)
         batch = self.rows.gather(rows, histories.lengths[part])
         numbers = batch.numbers
         if self.time_encoder and histories.times is not None and histories.cutoff_times is not None:
-            columns = self.time_encoder.encode(
-                histories.times[rows], batch.offsets, histories.cutoff_times[part]
-            )
-            numbers = np.concatenate([numbers, np.array(columns, np.float32).T], 1)
+            times = histories.times[rows]
+            if steps := self._steps(part):
+                batch = steps.filled(batch, [field.size - 1 for field in self.fields.categories])
+                times = steps.times(times)
+            columns = self.time_encoder.encode(times, batch.offsets, histories.cutoff_times[part])
+            numbers = np.concatenate([batch.numbers, np.array(columns, np.float32).T], 1)
         return Ragged(batch.codes, np.ascontiguousarray(numbers), batch.offsets)
 
     def unscaled_batch(self, part: slice, batch: Ragged) -> Ragged:
@@ -164,14 +182,23 @@ class EventDataset:
                 parts.append(vector_aggregates(name, own))
         return Aggregates.joined(parts)
 
+    @property
+    def _decoded_rows(self) -> slice | np.ndarray:
+        """Of the `originals`."""
+        return self._all_steps.rows if self._all_steps else slice(None)
+
+    def _at_rows(self, decoded: Ragged) -> Ragged:
+        return self._all_steps.with_rows(decoded) if self._all_steps else decoded
+
     def cells(self, decoded: Ragged) -> Cells:
-        rows = self.originals()
+        rows = self.originals()[self._decoded_rows]
+        decoded = self._at_rows(decoded)
         fields, gaps = decode_events(self.fields, self.time_encoder, decoded)
         values = [self.fields.typed(rows, field.name, self.events.table) for field in fields]
         places = [] if self.is_static else [pl.Series("step", decoded.steps)]
         if self.time_encoder:
             places.append(rows[self.events.roles.time[0]].alias("time"))
-            values += dedupe_names(values, [self.gaps()])
+            values += dedupe_names(values, [self.gaps()[self._decoded_rows]])
         return Cells(decoded.owners, pl.DataFrame(places), values, fields + gaps)
 
     def reconstruction(self, decoded: Ragged) -> Any:
@@ -179,13 +206,17 @@ class EventDataset:
         cells = self.cells(decoded)
         count = len(self.fields.order)
         if self.events.keys is None:
-            return items.restore(cells.expected[:count], decoded.lengths, self.events.form)
+            return items.restore(
+                cells.expected[:count], self._at_rows(decoded).lengths, self.events.form
+            )
         times = self.events.roles.time
-        places = self.originals()[times] if times else cells.places
+        places = self.originals()[times][self._decoded_rows] if times else cells.places
         own = Cells(cells.owners, places, cells.values[:count], cells.expected[:count])
         return own.table(self.events.keys)
 
     def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
+        if self._all_steps:
+            losses = losses[self._all_steps.places]
         # The network's order is numbers, the gap, then categories.
         gap = [None] * bool(self.time_encoder)
         numbers = [field.name for field in self.fields.numbers]

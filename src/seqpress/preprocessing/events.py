@@ -32,6 +32,7 @@ from seqpress.preprocessing.event_dataset import EventDataset, decode_events
 from seqpress.preprocessing.fields import Fields
 from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.scaling import Scaler
+from seqpress.preprocessing.steps import find_steps
 from seqpress.preprocessing.time_encoder import CYCLES, TimeEncoder, measure
 from seqpress.preprocessing.word_vectors import WordVectors
 from seqpress.ragged import ONLY_TABLE, Layout, Ragged, offsets_of, ranges
@@ -103,18 +104,30 @@ def _fitted_time(events: Events) -> FittedTime | None:
     )
 
 
-def _fit_time(events: Events) -> tuple[TimeEncoder | None, bool]:
-    """The encoder of the time column, if there is one, and whether its steps are regular."""
+def _fit_time(events: Events) -> TimeEncoder | None:
+    """The encoder of the time column, if there is one. It has a step if the times are regular."""
     histories = events.histories
     if not (fitted := _fitted_time(events)):
-        return None, True
+        return None
     assert histories.times is not None
     assert histories.cutoff_times is not None
     times = histories.times[ranges(histories.starts, histories.lengths)]
     calendar = fitted.reading.calendar
     measures = measure(times, offsets_of(histories.lengths), histories.cutoff_times, calendar)
     scalers = {name: Scaler.fit(values, linear=False) for name, values in measures.items()}
-    return TimeEncoder(fitted, scalers, CYCLES if calendar else {}), is_regular(measures["gap"])
+    step = float(np.nanmedian(measures["gap"])) if is_regular(measures["gap"]) else None
+    return TimeEncoder(fitted, scalers, CYCLES if calendar else {}, step)
+
+
+def _typical_length(events: Events, step: float | None) -> int:
+    """In steps, for a regular series."""
+    histories = events.histories
+    offsets = offsets_of(histories.lengths)
+    if step and histories.times is not None:
+        times = histories.times[ranges(histories.starts, histories.lengths)]
+        steps = find_steps(times, offsets, step, events.roles.window)
+        offsets = steps.offsets if steps else offsets
+    return int(np.median(np.diff(offsets)))
 
 
 @stored_as("roles fields time kind length form notes texts vectors keeps_unscaled")
@@ -137,7 +150,8 @@ class EventPreprocessor:
         kind = options.kind
         histories = events.histories
         rows = histories.rows
-        time_encoder, regular = _fit_time(events)
+        time_encoder = _fit_time(events)
+        regular = time_encoder is None or time_encoder.step
         fitted_time = time_encoder.fitted if time_encoder else None
         categories, numbers, notes, texts = _column_types(events, fitted_time, options.finds_text)
         vectors = events.roles.vectors
@@ -149,6 +163,8 @@ class EventPreprocessor:
             kind = STATIC
         elif kind == "auto":
             kind = "series" if regular and numbers and not (categories or texts) else "events"
+        if time_encoder and kind != "series":
+            time_encoder = replace(time_encoder, step=None)
         fields = Fields.fit(rows, categories, numbers, events.table, linear=kind == "series")
         for name in _constant_within_entities(histories, fields.order):
             notes[name] = "constant within every entity: if it is a label, pass it as label"
@@ -157,7 +173,7 @@ class EventPreprocessor:
             fields=fields,
             time_encoder=time_encoder,
             kind=kind,
-            length=int(np.median(histories.lengths)),
+            length=_typical_length(events, time_encoder.step if time_encoder else None),
             form=events.form,
             notes=notes,
             texts=[Text.fit(rows[name], options.word_vectors) for name in texts],

@@ -27,12 +27,13 @@ def measure(
     return measures | {"time": times}
 
 
-@stored_as("fitted scalers cycles")
+@stored_as("fitted scalers cycles step")
 @dataclass(frozen=True)
 class TimeEncoder:
     fitted: FittedTime
     scalers: dict[str, Scaler]
     cycles: dict[str, int]  # their periods, in microseconds; none unless the time is calendar time
+    step: float | None = None  # of a regular series
 
     @property
     def reading(self) -> TimeReading:

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqpress.embedding.block import Block
 from seqpress.embedding.categories import CategoryDeviations, CategoryShares, CategoryStatistics
-from seqpress.embedding.statistics import NumberStatistics, RecentActivity, Summary
+from seqpress.embedding.statistics import CycleMeans, NumberStatistics, RecentActivity, Summary
 from seqpress.kernels.pooling import PRESENT
 from seqpress.ragged import Layout
 
@@ -17,6 +17,8 @@ BY_CATEGORY = 3072
 FEW = 128  # the most categories of a field that has statistics per category
 HALF_LIVES = [2, 8]  # in events
 PHASES = 6
+CYCLE_PARTS = {"week_sin": 7, "day_sin": 12}
+CYCLE_NUMBERS = 32
 COUNT = {"name": "count", "meaning": "events", "statistic": "log_count"}
 OLDEST = 4.0  # the scaled recency of an empty history
 
@@ -107,6 +109,14 @@ def recency_blocks(layout: Layout) -> list[Block]:
     )
     groupings = _groupings(layout).values()
     return [*(CategoryDeviations(**x, phases=PHASES) for x in groupings), activity]
+
+
+def cycle_blocks(layout: Layout) -> list[Block]:
+    """A calendar series' weekly and daily pattern, wherever the series starts."""
+    time = _time_columns(layout)
+    numbers = min(layout.values, CYCLE_NUMBERS)
+    cycles = [(time[name], parts) for name, parts in CYCLE_PARTS.items() if name in time]
+    return [CycleMeans(numbers=numbers, sine=sine, parts=parts) for sine, parts in cycles]
 
 
 def static_blocks(layout: Layout, number_names: list[str]) -> list[Block]:

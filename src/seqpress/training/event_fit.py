@@ -16,7 +16,7 @@ from seqpress.nn.weights import seeded
 from seqpress.ragged import Ragged
 from seqpress.training import noise
 from seqpress.training.contrast import Contrast
-from seqpress.training.default_blocks import profile_blocks, recency_blocks
+from seqpress.training.default_blocks import cycle_blocks, profile_blocks, recency_blocks
 from seqpress.training.fit import Fitted, TrainingData
 from seqpress.training.forecast import Forecaster
 from seqpress.training.pca import Group
@@ -30,6 +30,7 @@ NOISE_FIELD_WEIGHT = 0.1
 TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
 EVENT_WEIGHTS = {"lstm_states": 2.0, "number_statistics": 0.5, "summary": 1, "recent_activity": 1}
 SERIES_STATES = 0.3
+CYCLE_WEIGHT = 0.4
 
 
 class FieldsFit(SequenceFit):
@@ -188,11 +189,17 @@ class SeriesFit(FieldsFit):
         self.auxiliary_head = Contrast(self.encoder.width)
         self.training_heads.append(self.auxiliary_head)
 
+    def prepare(self, device: torch.device) -> None:
+        super().prepare(device)
+        if self.layout.clock:  # a step without a row is not odd, and is decoded as any other
+            self.decoder.heads.missing_prior.fill_(self.config.never_logit)
+
     def new_blocks(self) -> list[Block]:
         lstm = self.lstm_block()
         if self.profile is None:
             return [lstm]
         blocks = [lstm, *profile_blocks(self.layout, self.profile, spread="log_spread")]
+        blocks += cycle_blocks(self.layout)
         if self.bank:
             mixing = lstm.parameters["weights"]["filter_mix"]
             blocks.append(FilterStatistics(bank=self.bank, filter_mix=mixing))
@@ -207,6 +214,8 @@ class SeriesFit(FieldsFit):
         if block.name == "number_statistics":  # one group with the summary, which follows it
             summary = next(x for x in self.blocks if isinstance(x, Summary))
             return [Group(block.width + summary.width, 0.3)]
+        if block.name == "cycle_means":
+            return [Group(block.width, CYCLE_WEIGHT, evenness=0.0)]
         return [Group(block.width, SERIES_STATES)] if block.name == "lstm_states" else []
 
     def encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
