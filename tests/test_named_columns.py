@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import assert_same, make_customers, make_series, make_tables, quick
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 
 import seqpress
 from seqpress import DenseAutoencoder, TextAutoencoder
@@ -30,6 +32,7 @@ def by_polars(column, table):
     return {
         "count": chosen.sum(),
         "times": pl.col("at").filter(chosen).n_unique(),
+        "days": pl.col("age").filter(chosen).ceil().clip(1).n_unique(),
         "share": chosen.mean(),
         "sum": value.sum(),
         "mean": value.mean(),
@@ -127,3 +130,20 @@ def test_the_command(run, shop):
     assert code == 0
     assert len(printed.splitlines()) == 128
     assert re.search(r"seq_recency +days since the last event\n", printed)
+
+
+@pytest.mark.parametrize(("common", "rare"), [(30, 1), (1000, 1), (3000, 10)])
+def test_rare_categories_are_not_lost(common, rare):
+    rng = np.random.default_rng(0)
+    chances = 1 / np.arange(1, common + 1)
+    has_rare = rng.random(1000) < 0.1
+    items = rng.choice(common, (1000, 30), p=chances / chances.sum())
+    count = min(rare, 3)
+    items[has_rare, 10 : 10 + count] = common + rng.integers(rare, size=(has_rare.sum(), count))
+    model = quick(dim=256, max_steps=0)
+    vectors = model.fit_transform(items.astype(str).tolist())
+    probe = LogisticRegression(C=0.1)
+    assert cross_val_score(probe, vectors, has_rare, cv=3, scoring="roc_auc").mean() > 0.97
+    if common == 30:
+        column = list(model.get_feature_names_out()).index("seq_value_30_group")
+        assert np.corrcoef(vectors[:, column], has_rare)[0, 1] > 0.9

@@ -9,6 +9,7 @@ import numpy as np
 from seqpress.embedding.array_ops import NUMPY
 from seqpress.embedding.block import Batch, Block, Features
 from seqpress.embedding.categories import CategoryDeviations, CategoryShares, CategoryStatistics
+from seqpress.embedding.category_groups import CategoryGroups
 from seqpress.embedding.dense_block import DenseCode
 from seqpress.embedding.field_blocks import TextField, VectorField
 from seqpress.embedding.filters import FilterStatistics, SeriesShape
@@ -23,6 +24,7 @@ from seqpress.ragged import Layout, RaggedDict
 
 KINDS: list[type[Block]] = [
     CategoryDeviations,
+    CategoryGroups,
     CategoryShares,
     CategoryStatistics,
     CycleMeans,

@@ -8,8 +8,8 @@ from numba import prange
 from seqpress.kernels.runtime import parallel, serial
 from seqpress.kernels.simd import helper
 
-STATISTICS = "count times share distinct sum mean spread lowest highest first last"
-COUNT, TIMES, SHARE, DISTINCT, SUM, MEAN, SPREAD, LOWEST, HIGHEST, FIRST, LAST = range(11)
+STATISTICS = "count times days share distinct sum mean spread lowest highest first last"
+COUNT, TIMES, DAYS, SHARE, DISTINCT, SUM, MEAN, SPREAD, LOWEST, HIGHEST, FIRST, LAST = range(12)
 
 
 class Columns(NamedTuple):
@@ -29,6 +29,19 @@ def _count(numbers: np.ndarray, links: np.ndarray, event: int, window: float, ti
     count = 0
     while event >= 0 and numbers[event, -2] <= window:
         count += not times or event == 0 or not np.isnan(numbers[event, -1])
+        event = links[event]
+    return count
+
+
+@helper
+def _days(numbers: np.ndarray, links: np.ndarray, event: int, window: float) -> int:
+    """Stretches of 24 hours with an event, counted back from the cut-off."""
+    count = 0
+    oldest = -1.0
+    while event >= 0 and numbers[event, -2] <= window:
+        if numbers[event, -2] > oldest:
+            count += 1
+            oldest = max(np.ceil(numbers[event, -2]), 1.0)
         event = links[event]
     return count
 
@@ -122,6 +135,8 @@ def _share(
             window = columns.windows[column]
             if statistic == DISTINCT:
                 out[i, column] = distinct[columns.fields[column]]
+            elif statistic == DAYS:
+                out[i, column] = _days(own, chain, last, window)
             elif statistic < DISTINCT:
                 count = _count(own, chain, last, window, statistic == TIMES)
                 out[i, column] = count / max(len(own), 1) if statistic == SHARE else count
@@ -129,6 +144,38 @@ def _share(
                 out[i, column] = _measure(
                     own, chain, last, window, columns.numbers[column], statistic
                 )
+
+
+@serial
+def tf_idf(
+    codes: np.ndarray, offsets: np.ndarray, kept: np.ndarray, rarity: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, columns and offsets of sparse rows. Each field has `kept` columns."""
+    room = min(len(codes) * np.count_nonzero(kept), (len(offsets) - 1) * len(rarity)) + 1
+    columns = np.empty(room, np.int64)
+    values = np.empty(room, np.float32)
+    ends = np.zeros(len(offsets), np.int64)
+    counts = np.zeros(len(rarity), np.int32)
+    end = 0
+    for i in range(len(offsets) - 1):
+        first = 0
+        for field in range(len(kept)):
+            for event in range(offsets[i], offsets[i + 1] if kept[field] else 0):
+                if codes[event, field] < kept[field]:
+                    column = first + codes[event, field]
+                    columns[end] = column
+                    end += counts[column] == 0
+                    counts[column] += 1
+            first += kept[field]
+        squares = 0.0
+        for at in range(ends[i], end):
+            values[at] = np.sqrt(np.sqrt(np.float32(counts[columns[at]]))) * rarity[columns[at]]
+            squares += values[at] * values[at]
+            counts[columns[at]] = 0
+        for at in range(ends[i], end):
+            values[at] /= np.sqrt(squares)
+        ends[i + 1] = end
+    return values[:end], columns[:end], ends
 
 
 @serial

@@ -99,6 +99,9 @@ class Pool:
         events, times, _, _ = self.basics()
         sums = [_of_number("sum", i, name) for i, name in enumerate(self.numbers[:NUMBERS])]
         yield from sums
+        if self.unit == "days":
+            days = _column("active_days", "days with an event", "days")
+            yield from (days, *(_within(days, x) for x in self.windows if x.age > 1))
         for window in self.windows:
             share = _column("share", "share of the events that lie", "share")
             yield from (_within(column, window) for column in (events, times, share, *sums))

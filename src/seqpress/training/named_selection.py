@@ -7,10 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqpress.embedding.named import NamedFeatures, compressed, measure, plan_columns
+from seqpress.embedding.category_groups import CategoryGroups
+from seqpress.embedding.named import DirectBlock, NamedFeatures, compressed, measure, plan_columns
+from seqpress.inputs.static import STATIC
 from seqpress.kernels.pooling import centre
 from seqpress.preprocessing.events import EventPreprocessor
 from seqpress.ragged import Ragged, RaggedDict, unscaled_name
+from seqpress.training.category_groups import fit_groups, kept_codes
 from seqpress.training.named_pool import Column, Pool
 from seqpress.training.pca import LIMIT
 
@@ -19,6 +22,7 @@ SCALED = 16_384
 FORECAST_FEATURES = 16
 POOLED = 2500  # the most features that compete; those that vary least are dropped
 LEARNED_WEIGHT = 10.0  # of explaining the principal components, beside explaining the pool
+GROUP_SHARE = 1 / 3  # of the chosen columns
 RIDGE = 2.0
 ECHO = 0.98  # the rank correlation at which a column repeats a chosen one
 
@@ -154,11 +158,23 @@ class NamedSelector:
             if columns
         ]
 
-    def for_vector(self, summaries: Tensor, components: Tensor, most: int) -> list[NamedFeatures]:
+    def _groups(self, most: int) -> list[CategoryGroups]:
+        tables = {x: y for x, y in self.tables.items() if y.kind != STATIC and any(kept_codes(y))}
+        if most < len(tables):
+            return []
+        return [
+            fit_groups(name, table, self.inputs[unscaled_name(name)], most // len(tables))
+            for name, table in tables.items()
+        ]
+
+    def for_vector(self, summaries: Tensor, components: Tensor, most: int) -> list[DirectBlock]:
         """Beside these summary columns and principal components of the first entities."""
         learned = components[:RANKED].T - components[:RANKED].mean(0)[:, None]
         learned *= LEARNED_WEIGHT**0.5 / learned.norm().clamp(min=1e-12)
-        return self._blocks(self._choose(self.tables, summaries[:RANKED].numpy(), learned, most))
+        groups = self._groups(int(GROUP_SHARE * most))
+        most -= sum(block.width for block in groups)
+        chosen = self._choose(self.tables, summaries[:RANKED].numpy(), learned, most)
+        return [*self._blocks(chosen), *groups]
 
     def for_forecast(self, tables: Collection[str]) -> list[NamedFeatures]:
         """Each table's basics, and the best of the rest."""

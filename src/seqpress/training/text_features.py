@@ -26,7 +26,7 @@ ROUNDS = 6
 NEAR = 0.2  # the cosine below which a text has nothing to do with a topic
 
 
-def _rarity(counts: Any) -> np.ndarray:
+def rarity_of(counts: Any) -> np.ndarray:
     """The inverse document frequency of each column."""
     texts = np.bincount(counts.indices, minlength=counts.shape[1])
     return (np.log((counts.shape[0] + 1) / (texts + 1)) + 1).astype(np.float32)
@@ -46,17 +46,17 @@ def fit_content(texts: Ragged, tokens: Tokens, rng: np.random.Generator) -> Text
     pair_counts = _root_counts(texts, pair_rows(texts, codes, pairs), len(pairs))
     is_unspaced = tokens.matching(f"[{UNSPACED}]")[np.stack(np.divmod(pairs[:-1], codes))].all(0)
     pair_weights = np.r_[0, np.where(is_unspaced, UNSPACED_PAIR_WEIGHT, PAIR_WEIGHT)]
-    pair_weights *= _rarity(pair_counts)
+    pair_weights *= rarity_of(pair_counts)
 
     word_counts = _root_counts(texts, texts.codes[:, 0], codes)
-    rarity = _rarity(word_counts)
+    rarity = rarity_of(word_counts)
     words = np.argsort(rarity, kind="stable")[:WORDS]
     word_rows = np.zeros(codes, np.int64)
     word_rows[words] = len(pairs) + np.arange(len(words))
 
     word_weights = rarity * np.where(tokens.matching(MARK), MARK_WEIGHT, 1)
     spellings = tokens.spellings()
-    spellings = unit_rows(spellings @ sparse.diags(_rarity(word_counts @ spellings)))
+    spellings = unit_rows(spellings @ sparse.diags(rarity_of(word_counts @ spellings)))
 
     parts = [sparse.diags(pair_weights), (sparse.diags(word_weights) @ spellings)[words]]
     features = sparse.block_diag(parts, "csr", np.float32)
