@@ -47,7 +47,7 @@ PLAIN: dict[str, Any] = {
 @documented(
     id="The column that says whose event a row is, or a list of several.",
     text="Columns whose words count, in addition to those that look like text.",
-    hidden_size="Units per LSTM layer and direction: by default 128, or 64 for series.",
+    hidden_size="Units per LSTM layer and direction: by default 96, or 64 for series.",
     noise="The share of events that training deletes, and of fields that it masks.",
     max_steps="The training budget in steps. Without one: 1,000, or 1,500 for several tables.",
 )

@@ -11,7 +11,7 @@ from seqpress.ragged import Layout
 EXACT = 512  # the largest vocabulary that trains on the full softmax
 RANK = 64  # the width that a larger one's softmax reads
 EMBEDDING = 32
-EVENT_HIDDEN = 128
+EVENT_HIDDEN = 96
 SERIES_HIDDEN = 64
 SERIES_SEGMENTS = 4
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
