@@ -151,7 +151,7 @@ def tf_idf(
     codes: np.ndarray, offsets: np.ndarray, kept: np.ndarray, rarity: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values, columns and offsets of sparse rows. Each field has `kept` columns."""
-    room = min(len(codes) * np.count_nonzero(kept), (len(offsets) - 1) * len(rarity)) + 1
+    room = min(len(codes) * int(np.count_nonzero(kept)), (len(offsets) - 1) * len(rarity)) + 1
     columns = np.empty(room, np.int64)
     values = np.empty(room, np.float32)
     ends = np.zeros(len(offsets), np.int64)
