@@ -6,7 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 from samples import START, assert_same, make_series, quick
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
 
 import seqpress
 from seqpress import SeqpressError
@@ -108,7 +111,21 @@ def test_hindsight_does_not_lift_a_score_on_noise():
     assert abs(roc_auc_score(labels["label"], forecast["active"]) - 0.5) < 0.04
 
 
-def test_evaluate_fits_anew_rather_than_score_with_hindsight(log, fitted):
+def test_a_value_that_names_its_entity_does_not_carry_its_future():
+    noise = make_log(users=3000, seed=1, alike=True)
+    noise = noise.with_columns(device=pl.format("device{}", "user"))
+    model = quick("user", "at", dim=128, max_steps=200).fit(noise)
+    vectors = model.transform(noise, as_of=CUT)
+    active = what_followed(noise, vectors)["events"] > 0
+    for probe in (LogisticRegression(max_iter=500), HistGradientBoostingClassifier(max_iter=30)):
+        scores = cross_val_score(probe, vectors.drop("user"), active, cv=3, scoring="roc_auc")
+        assert abs(scores.mean() - 0.5) < 0.04
+
+
+@pytest.mark.parametrize("alike", [False, True], ids=["with a forecast", "without"])
+def test_evaluate_fits_anew_rather_than_score_with_hindsight(alike):
+    log = make_log(alike=alike)
+    fitted = quick("user", "at", horizon="30d", dim=64).fit(log, as_of=CUT)
     labels = what_followed(log, log.unique("user")).select("user", label=pl.col("events") > 0)
     late = quick("user", "at", horizon="30d", dim=64).fit(log)
     ours, expected = (seqpress.evaluate(x, log, labels, as_of=CUT, folds=2) for x in (late, fitted))

@@ -179,7 +179,7 @@ def test_missing_differs_from_zero_and_from_unseen(model, events, caplog):
         )
     assert unseen.equals(another)
     assert distance(missing, unseen) > 0.01
-    assert f'"item" has unseen categories in {len(one)} of {len(one)} events ("x")' in caplog.text
+    assert f'or unseen categories in {len(one)} of {len(one)} events ("x")' in caplog.text
 
 
 def test_a_missing_step_of_a_series_differs_from_zero():

@@ -1,4 +1,4 @@
-"""A forecast that has learned from the time after a cut-off must not be scored at that cut-off."""
+"""A model that has learned from the time after a cut-off must not be scored at that cut-off."""
 
 from typing import Any
 
@@ -25,18 +25,17 @@ def without_hindsight(
     model: Autoencoder, dataset: EncodedDataset, data: Any, lookback: Any
 ) -> Autoencoder:
     """The model, or else one like it that is fitted up to each entity's earliest cut-off."""
-    if model.embedder_.forecast is None or not isinstance(dataset, EntityDataset):
+    if not isinstance(dataset, EntityDataset) or not dataset.preprocessor.fitted_time:
         return model
     fitted_time = dataset.preprocessor.fitted_time
     cutoff_times = dataset.entities.event_tables[0].cutoff_times
-    assert fitted_time
     assert cutoff_times is not None
     is_cut = any(events.is_cut for events in dataset.entities.tables.values())
     if not is_cut or cutoff_times.min() >= fitted_time.end:
         return model
     show = fitted_time.reading.show
     cause = (
-        f"The model learned its forecast from the events up to {show(fitted_time.end)}, which is "
+        f"The model learned from the events up to {show(fitted_time.end)}, which is "
         f"after the cut-off {show(cutoff_times.min())}."
     )
     if len(model.labelled_) or _lacks_word_vectors(model):

@@ -165,7 +165,8 @@ class EventPreprocessor:
             kind = "series" if regular and numbers and not (categories or texts) else "events"
         if time_encoder and kind != "series":
             time_encoder = replace(time_encoder, step=None)
-        fields = Fields.fit(rows, categories, numbers, events.table, linear=kind == "series")
+        owners = histories.owners() if kind == "events" else None
+        fields = Fields.fit(rows, categories, numbers, events.table, kind == "series", owners)
         for name in _constant_within_entities(histories, fields.order):
             notes[name] = "constant within every entity: if it is a label, pass it as label"
         return cls(

@@ -15,6 +15,8 @@ from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.scaling import GROUP_ROWS, Scaler
 
 VOCABULARY = 50_000  # a field keeps its commonest values; the rest count as unknown
+MANY = 128  # values of a field, and entities, from which a value must be shared
+FEWEST_HOLDERS = 3  # entities
 LARGEST = 1e30  # of which a sum still fits into float32
 SCALING_GROUPS = 1_000  # the most categories that a number is scaled within
 SCALING_FIELDS = 32  # the most category fields that are tried for that
@@ -26,6 +28,18 @@ def _spelled(column: pl.Series, boolean: bool) -> pl.Series:
     if boolean and column.dtype != pl.Boolean:
         return text.str.to_lowercase().replace({"1": "true", "0": "false"})
     return text
+
+
+def _shared_values(column: pl.Series, owners: np.ndarray | None) -> pl.Series:
+    """Without values that name an entity, as a device's id does.
+
+    They tell nothing of other entities, and would let the model memorise each fitted one's future.
+    """
+    if owners is None or column.n_unique() <= MANY or np.count_nonzero(np.diff(owners)) < MANY:
+        return column
+    pairs = pl.DataFrame({"value": column, "owner": owners})
+    is_shared = pl.col("owner").n_unique().over("value") >= FEWEST_HOLDERS
+    return pairs.filter(is_shared)["value"].alias(column.name)
 
 
 @stored_as("name vocabulary type")
@@ -56,15 +70,17 @@ class Category:
     def _codes(self) -> pl.Enum:
         return pl.Enum(self.vocabulary)
 
+    def _look_up(self, text: pl.Series) -> pl.Series:
+        return text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+
     def encode(self, column: pl.Series) -> np.ndarray:
         text = _spelled(column, self.type == "boolean")
         unknown = len(self.vocabulary)
-        codes = text.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
+        codes = self._look_up(text)
         if codes.null_count() > text.null_count():  # pandas writes 7 as 7.0 beside missing cells
-            other = text.str.replace(r"^(-?\d+)$", "${1}.0.0").str.strip_suffix(".0")
-            codes = codes.fill_null(
-                other.cast(self._codes, strict=False).to_physical().cast(pl.Int32)
-            )
+            rows = (codes.is_null() & text.is_not_null()).arg_true()
+            other = text.gather(rows).str.replace(r"^(-?\d+)$", "${1}.0.0").str.strip_suffix(".0")
+            codes.scatter(rows, self._look_up(other))
         codes = codes.fill_null(unknown) + text.is_null() if codes.has_nulls() else codes
         return codes.to_numpy()
 
@@ -131,8 +147,10 @@ class Fields:
         numbers: list[str],
         table: Table,
         linear: bool,
+        owners: np.ndarray | None = None,
     ) -> Self:
-        fitted = [Category.fit(rows[name]) for name in categories]
+        """`owners` tells whose event each row is."""
+        fitted = [Category.fit(_shared_values(rows[name], owners)) for name in categories]
         small = [i for i, field in enumerate(fitted) if len(field.vocabulary) <= SCALING_GROUPS]
         candidates = {i: fitted[i].encode(rows[categories[i]]) for i in small[:SCALING_FIELDS]}
         scaled = [
@@ -175,7 +193,7 @@ def encode_categories(fields: list[Category], rows: pl.DataFrame, log: Log) -> n
         if (unseen := column == len(field.vocabulary)).any():
             examples = rows[field.name].filter(unseen).unique(maintain_order=True)
             log(
-                f'"{field.name}" has unseen categories in {unseen.sum():,} of {len(rows):,} '
-                f"events ({listing(examples.head(4), 3)}); they count as unknown."
+                f'"{field.name}" has rare or unseen categories in {unseen.sum():,} of '
+                f"{len(rows):,} events ({listing(examples.head(4), 3)}); they count as unknown."
             )
     return codes
