@@ -28,9 +28,9 @@ DECODED_STEPS = 24  # of a sequence, while the encoder trains
 SCREENED = 2048  # sequences
 NOISE_FIELD_WEIGHT = 0.1
 TABLE_SCALE = 0.5  # the deviation of an event log's embeddings at the start
-EVENT_WEIGHTS = {"lstm_states": 2.0, "number_statistics": 0.5, "summary": 1, "recent_activity": 1}
+EVENT_WEIGHTS = {"lstm_states": 2, "number_statistics": 0.5, "summary": 1.5, "recent_activity": 1}
 SERIES_STATES = 0.3
-CYCLE_WEIGHT = 0.4
+CYCLE_WEIGHT = 0.7
 
 
 class FieldsFit(SequenceFit):

@@ -32,7 +32,7 @@ from seqpress.training.table_fit import TableFit, assign
 SOLVED_SEQUENCES = 16_384  # the most that the projection is solved for
 SOLVED_VALUES = 2**27  # the most features that are held for solving
 LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
-FORECAST_WEIGHT = 0.7
+FORECAST_WEIGHT = 2.0
 FURTHER_WEIGHT = 0.8
 SHAPES = (SeriesShape, LatestEvents)  # the blocks that a linear map gives back from the vector
 
