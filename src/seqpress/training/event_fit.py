@@ -174,7 +174,7 @@ class EventFit(FieldsFit):
 class SeriesFit(FieldsFit):
     """Besides reconstructing a crop, each of two crops must pick out the other in the batch."""
 
-    WHITENING = 0.6
+    WHITENING = 0.7
 
     def __init__(
         self,
@@ -210,10 +210,10 @@ class SeriesFit(FieldsFit):
             return [self.field_group(block)]
         if isinstance(block, FilterStatistics):
             shares = 2 * THRESHOLDS * block.filters
-            return [Group(shares, 1.0), Group(block.width - shares, 0.5)]
+            return [Group(shares, 1.0), Group(block.width - shares, 0.55)]
         if block.name == "number_statistics":  # one group with the summary, which follows it
             summary = next(x for x in self.blocks if isinstance(x, Summary))
-            return [Group(block.width + summary.width, 0.3)]
+            return [Group(block.width + summary.width, 0.2)]
         if block.name == "cycle_means":
             return [Group(block.width, CYCLE_WEIGHT, evenness=0.0)]
         return [Group(block.width, SERIES_STATES)] if block.name == "lstm_states" else []

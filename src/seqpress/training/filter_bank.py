@@ -19,7 +19,8 @@ def _draw(layout: Layout, count: int, rng: np.random.Generator) -> FilterBank:
     groups = count // GROUP
     widest = max(1, (layout.length - 1) / (TAPS - 1))
     dilations = np.resize(np.geomspace(1, widest, min(DILATIONS, groups)), groups)
-    taps = rng.normal(size=(TAPS, count)).cumsum(0)  # random walks respond to smooth shapes
+    taps = rng.normal(size=(TAPS, count))
+    taps[:, ::2] = taps[:, ::2].cumsum(0)  # random walks respond to smooth shapes
     channels = np.floor(2 ** rng.uniform(0, np.log2(min(layout.values, TAPS) + 1), count))
     chosen = rng.random((layout.values, count)).argsort(0) < channels
     mix = chosen * rng.choice([-1, 1], chosen.shape)

@@ -22,7 +22,7 @@ CONSTANT = 1e-3  # features are of order 1, so a smaller deviation is rounding e
 LIMIT = 12.0  # standard deviations at which a feature is cut off
 MEASURED = 2048  # rows that tell how many directions a block has
 STRONG = 8  # components
-SHAPE_WEIGHT = 0.3
+SHAPE_WEIGHT = 0.6
 EXACT_WEIGHT = 0.12  # beside a typical column: enough to be read back, too little to mislead
 SHAPE_SLACK = 1.25  # the error of a kept shape, over that of spending the whole vector on it
 SHAPE_ENOUGH = 0.003  # a share of the shapes' variance that is not worth further columns
@@ -174,7 +174,9 @@ def decompose(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Com
         shape_scale = EXACT_WEIGHT * _deviations(grouped).norm().clamp(min=CONSTANT) / room**0.5
     else:
         shape_axes = _shape_components(shapes, dim, room, rng)
-        shape_scale = SHAPE_WEIGHT / deviation[config.shape].norm().clamp(min=CONSTANT)
+        spreads = _deviations(shapes @ shape_axes).clamp(min=CONSTANT)
+        shape_scale = spreads**-config.whitening
+        shape_scale *= SHAPE_WEIGHT / (spreads * shape_scale).norm()
     kept = shape_axes.shape[1]
     axes = _guided_axes(grouped, guides, room - kept, rng)
     scores = grouped @ axes
