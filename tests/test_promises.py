@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from samples import START, assert_same, distance, make_events, make_series, quick
 from sklearn.preprocessing import StandardScaler
 
+from seqpress.kernels import threads
+
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 SEEDS = st.integers(0, 2**31)
 DAYS = st.integers(5, 95).map(lambda days: START + dt.timedelta(days))
@@ -226,3 +228,12 @@ def test_ten_times_the_fields_make_a_model_under_twelve_times_the_size(tmp_path)
         quick("user", max_steps=1).fit(columns).save(tmp_path / "m")
         sizes.append((tmp_path / "m").stat().st_size)
     assert sizes[1] < 12 * sizes[0]
+
+
+def test_batches_on_several_threads_give_the_same_vectors(model, monkeypatch):
+    events = make_events(users=5000)
+    monkeypatch.setattr(threads, "available", lambda: 1)
+    expected = model.transform(events, as_of="latest")
+    monkeypatch.setattr(threads, "available", lambda: 3)
+    assert len(list(model.encode(events, as_of="latest").batches())) >= 3
+    assert_same(model.transform(events, as_of="latest"), expected)

@@ -1,5 +1,6 @@
 """Sequences of any lengths, as flat arrays and offsets."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 BATCH_EVENTS = 2**18
 BATCH_SEQUENCES = 2048
+SMALL_BATCH = 2**14  # events; fewer are not worth a thread
 ONLY_TABLE = ""  # the name of an input that is no dict of tables
 AGE = -2  # the last numbers of a table's unscaled values; days, if its times are dates
 GAP = -1
@@ -52,6 +54,15 @@ def chunks(lengths: np.ndarray, events: int, sequences: int) -> list[slice]:
 def batch_slices(lengths: np.ndarray, sequences: int = BATCH_SEQUENCES) -> list[slice]:
     """Runs of sequences that are worth one call each, and bound its memory."""
     return chunks(lengths, BATCH_EVENTS, sequences)
+
+
+def even_slices(lengths: np.ndarray, sequences: int, threads: int) -> list[slice]:
+    """As `batch_slices`, but of like sizes, and as many for each thread."""
+    total = int(lengths.sum())
+    count = max(math.ceil(total / BATCH_EVENTS), math.ceil(len(lengths) / sequences), 1)
+    if total >= threads * SMALL_BATCH:
+        count += -count % threads
+    return chunks(lengths, min(math.ceil(1.02 * total / count), BATCH_EVENTS), sequences)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from seqpress.embedding.named import Forecast, NamedFeatures
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import CycleMeans, NumberStatistics, RecentActivity, Summary
 from seqpress.embedding.text_blocks import TextContent, Topics
+from seqpress.kernels import threads
 from seqpress.kernels.runtime import aligned
 from seqpress.ragged import Layout, RaggedDict
 
@@ -111,9 +112,9 @@ class Embedder:
         # One array from the start: small results left between large temporaries fragment the heap.
         vectors = aligned(count, len(self.columns))
         start = 0
-        for inputs in batches:
-            vectors[start : start + len(inputs)] = self.embed(inputs)
-            start += len(inputs)
+        for own in threads.map_batches(self.embed, batches):
+            vectors[start : start + len(own)] = own
+            start += len(own)
         return vectors
 
     @property

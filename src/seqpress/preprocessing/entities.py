@@ -15,6 +15,7 @@ from seqpress.inputs.matching import POSITION
 from seqpress.inputs.named_tables import naming, qualified, table_log
 from seqpress.inputs.reader import Events, SequenceReader
 from seqpress.io.table import Dialect, Log, silent
+from seqpress.kernels import threads
 from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.aggregates import (
     Aggregates,
@@ -30,7 +31,7 @@ from seqpress.ragged import (
     ONLY_TABLE,
     Layout,
     RaggedDict,
-    batch_slices,
+    even_slices,
     field_input_name,
     unscaled_name,
 )
@@ -175,7 +176,7 @@ class EntityDataset(EncodedDataset):
     def batches(self) -> Iterator[RaggedDict]:
         has_series = any(table.kind == "series" for table in self.preprocessor.tables.values())
         most = SERIES_BATCH if has_series else BATCH_SEQUENCES
-        return map(self.batch, batch_slices(self.entities.lengths, most))
+        return map(self.batch, even_slices(self.entities.lengths, most, threads.available()))
 
     def identities(self) -> np.ndarray:
         return next(iter(self.tables.values())).identities()
