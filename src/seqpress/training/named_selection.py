@@ -19,7 +19,7 @@ from seqpress.training.pca import LIMIT
 
 RANKED = 4096  # entities
 SCALED = 16_384
-FORECAST_FEATURES = 16
+FORECAST_FEATURES = 32
 POOLED = 2500  # the most features that compete; those that vary least are dropped
 LEARNED_WEIGHT = 10.0  # of explaining the principal components, beside explaining the pool
 GROUP_SHARE = 1 / 3  # of the chosen columns
