@@ -78,9 +78,9 @@ class LatestEvents(Block):
         rows = (events.offsets[1:, None] - 1 - np.arange(most))[is_known]
         codes = np.zeros((len(events), 1 + most, events.codes.shape[1]), np.int32)
         numbers = np.zeros((len(events), most, width), np.float32)
-        size = max(self.parameters["categories"], default=0)
+        sizes = np.array(self.parameters["categories"], np.int64)
         given = np.require(events.codes, requirements=["C", "W"])
-        codes[:, 0], shares = commonest(given, size, events.offsets, most)
+        codes[:, 0], shares = commonest(given, sizes, events.offsets, most)
         codes[:, 1:][is_known] = events.codes[rows]
         numbers[is_known] = events.numbers[rows, :width].clip(-LARGEST, LARGEST)
         np.copyto(numbers, MISSING, where=np.isnan(numbers))

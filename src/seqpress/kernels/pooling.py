@@ -109,12 +109,12 @@ def root_shares(
 
 @serial
 def commonest(
-    codes: np.ndarray, size: int, offsets: np.ndarray, skip: int
+    codes: np.ndarray, sizes: np.ndarray, offsets: np.ndarray, skip: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Per sequence and field, the commonest code and its share, without the last `skip` events."""
+    """Each field's commonest known code and its share, before a sequence's `skip` last events."""
     found = np.zeros((len(offsets) - 1, codes.shape[1]), np.int32)
     shares = np.zeros(found.shape, np.float32)
-    counts = np.zeros(size, np.int32)
+    counts = np.zeros(sizes.sum(), np.int32)
     for i in range(len(offsets) - 1):
         own = codes[offsets[i] : max(offsets[i + 1] - skip, offsets[i])]
         for field in range(codes.shape[1]):
@@ -122,7 +122,7 @@ def commonest(
             for event in range(len(own)):
                 code = own[event, field]
                 counts[code] += 1
-                if counts[code] > most:
+                if counts[code] > most and code != sizes[field] - 2:
                     most = counts[code]
                     found[i, field] = code
             for event in range(len(own)):
