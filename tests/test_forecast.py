@@ -115,6 +115,7 @@ def test_a_value_that_names_its_entity_does_not_carry_its_future():
     noise = make_log(users=3000, seed=1, alike=True)
     noise = noise.with_columns(device=pl.format("device{}", "user"))
     model = quick("user", "at", dim=128, max_steps=200).fit(noise)
+    assert "most of its values are rare" in model.describe()
     vectors = model.transform(noise, as_of=CUT)
     active = what_followed(noise, vectors)["events"] > 0
     for probe in (LogisticRegression(max_iter=500), HistGradientBoostingClassifier(max_iter=30)):
@@ -132,6 +133,24 @@ def test_evaluate_fits_anew_rather_than_score_with_hindsight(alike):
     assert "after a fit that ends at the cut-off" in ours.heading
     assert "after a fit" not in expected.heading
     assert_same(ours.scores.select("score"), expected.scores.select("score"))
+
+
+def test_evaluate_fits_anew_where_time_is_a_number(log):
+    log = log.with_columns(at=pl.col("at").dt.ordinal_day())
+    labels = log.select("user", label=pl.col("user") % 2).unique()
+    late = quick("user", "at").fit(log)
+    for as_of in (200, labels.select("user", as_of=150 + pl.col("user") % 50)):
+        result = seqpress.evaluate(late, log, labels, as_of=as_of, folds=2)
+        assert "after a fit that ends at the cut-off" in result.heading
+
+
+def test_a_supervised_model_is_scored_at_its_own_cutoffs_and_not_before(log):
+    moments = pl.lit(CUT) - pl.duration(days=pl.col("user") % 9)
+    labels = log.select("user", as_of=moments, label=pl.col("user") % 2).unique()
+    model = quick("user", "at", label_weight=1.0).fit(log, labels.filter(pl.col("user") < 700))
+    assert "after a fit" not in seqpress.evaluate(model, log, labels, folds=2).heading
+    with pytest.raises(SeqpressError, match="fit it with that as_of"):
+        seqpress.evaluate(model, log, labels.drop("as_of"), as_of="2024-06-01", folds=2)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,22 @@ def _lacks_word_vectors(model: Any) -> bool:
     return has_some and model.word_vectors is None
 
 
+def _earliest_cutoffs(dataset: EntityDataset) -> Any:
+    """As an `as_of`: one moment, or a table of each entity's."""
+    fitted_time = dataset.preprocessor.fitted_time
+    cutoff_times = dataset.entities.event_tables[0].cutoff_times
+    assert fitted_time
+    assert cutoff_times is not None
+    ids = dataset.named_keys.to_series()
+    firsts = np.flatnonzero(ids.is_first_distinct())  # the keys are sorted by id, then by moment
+    reading = fitted_time.reading
+    earliest = cutoff_times[firsts]
+    moments = reading.datetimes(earliest) if reading.calendar else pl.Series(earliest)
+    if moments.n_unique() == 1:
+        return moments[0]
+    return with_id_columns(pl.DataFrame([ids.gather(firsts), moments.alias("as_of")]))
+
+
 def without_hindsight(
     model: Autoencoder, dataset: EncodedDataset, data: Any, lookback: Any
 ) -> Autoencoder:
@@ -39,13 +55,12 @@ def without_hindsight(
         f"after the cut-off {show(cutoff_times.min())}."
     )
     if len(model.labelled_) or _lacks_word_vectors(model):
+        earliest = fitted_time.ending.cutoff
+        if earliest is not None and cutoff_times.min() >= earliest:  # its fit had such a table too
+            return model
         raise SeqpressError(f"{cause} Any score would be inflated: fit it with that as_of.")
     model.log(f"{cause} Scoring a model like it, fitted without hindsight.")
-    ids = dataset.named_keys.to_series()
-    firsts = np.flatnonzero(ids.is_first_distinct())  # the keys are sorted by id, then by moment
-    moments = fitted_time.reading.datetimes(cutoff_times[firsts]).alias("as_of")
-    as_of = with_id_columns(pl.DataFrame([ids.gather(firsts), moments]))
     twin = clone(model).set_params(
         warm_start=False, checkpoint=None, resume=False, log_dir=None, verbose=False
     )
-    return twin.fit(data, as_of=as_of, lookback=lookback)
+    return twin.fit(data, as_of=_earliest_cutoffs(dataset), lookback=lookback)

@@ -29,7 +29,7 @@ from seqpress.preprocessing.columns import (
     infer_column_types,
 )
 from seqpress.preprocessing.event_dataset import EventDataset, decode_events
-from seqpress.preprocessing.fields import Fields
+from seqpress.preprocessing.fields import MANY, Fields
 from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.scaling import Scaler
 from seqpress.preprocessing.steps import find_steps
@@ -169,6 +169,9 @@ class EventPreprocessor:
         fields = Fields.fit(rows, categories, numbers, events.table, kind == "series", owners)
         for name in _constant_within_entities(histories, fields.order):
             notes[name] = "constant within every entity: if it is a label, pass it as label"
+        for field in fields.categories:
+            if rows[field.name].n_unique() > max(2 * len(field.vocabulary), MANY):
+                notes[field.name] = "most of its values are rare, and count as unknown"
         return cls(
             roles=events.roles,
             fields=fields,

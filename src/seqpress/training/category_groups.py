@@ -46,7 +46,7 @@ def _column(loadings: np.ndarray, values: list[tuple[str, str]]) -> Column:
 
 
 def fit_groups(name: str, table: EventPreprocessor, events: Ragged, most: int) -> CategoryGroups:
-    """The same events give the same groups, so a checkpoint need not hold them."""
+    """Up to `most` groups, from a table's unscaled events."""
     kept = kept_codes(table)
     rarity = rarity_of(weighted_counts(events, kept, np.ones(sum(kept), np.float32)))
     rows = weighted_counts(events, kept, rarity)
