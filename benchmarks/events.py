@@ -1,6 +1,6 @@
 """Event logs beside an expert's features: from one table, from all, and the forecast.
 
-Usage: python benchmarks/events.py DATA_FOLDER [tables|logs|forecast ...] [--seeds N]
+Usage: python benchmarks/events.py DATA_FOLDER [tables|logs|forecast|hindsight ...] [--seeds N]
 """
 
 import argparse
@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from expert import expert
-from probe import DataSet, auc
+from probe import DataSet, auc, probes
+from sklearn.model_selection import cross_val_score
 from timing.clock import heading, row
 
 from seqpress import SequenceAutoencoder
@@ -26,22 +27,26 @@ def timed(work, *arguments):
     return work(*arguments), time.perf_counter() - start
 
 
-def ours(data, inputs, seeds):
-    """The better probe's score and LightGBM's, then the seconds of a fit and of a transform."""
+def probed(data, features):
+    """The better probe's score, LightGBM's, and that with few labels."""
+    linear, trees = data.linear_and_trees(features)
+    return max(linear, trees), trees, data.score_few_labels(features) if data.is_auc else np.nan
+
+
+def ours(data, inputs, seeds, **settings):
+    """The three scores, then the seconds of a fit and of a transform."""
     runs = []
     for seed in range(seeds):
-        model = SequenceAutoencoder("id", "time", random_state=seed, verbose=False)
+        model = SequenceAutoencoder("id", "time", random_state=seed, verbose=False, **settings)
         _, fit = timed(model.fit, inputs)
         vectors, transform = timed(model.transform, inputs)
-        linear, trees = data.linear_and_trees(vectors.drop("id"))
-        runs.append((max(linear, trees), trees, fit, transform))
+        runs.append((*probed(data, vectors.drop("id")), fit, transform))
     return np.mean(runs, axis=0)
 
 
 def experts(data, every_table):
     features, seconds = timed(expert, data.folder, every_table)
-    linear, trees = data.linear_and_trees(features)
-    return max(linear, trees), trees, features.shape[1], seconds
+    return *probed(data, features), features.shape[1], seconds
 
 
 def figures(*scores):
@@ -52,25 +57,51 @@ def tables(folder, seeds):
     heading("Data set", "Features", "Score", "LightGBM", "Columns", "Fit, s", "Making them, s")
     for name in ("oulad", "ga4_store"):
         data = DataSet(folder / name)
-        score, trees, fit, transform = ours(data, data.tables(), seeds)
+        score, trees, _, fit, transform = ours(data, data.tables(), seeds)
         row(name, "seqpress", *figures(score, trees), 256, fit, transform)
-        score, trees, width, seconds = experts(data, every_table=True)
+        score, trees, _, width, seconds = experts(data, every_table=True)
         row(name, "Expert", *figures(score, trees), width, "", seconds)
     data = DataSet(folder / "support_queries")
-    score, trees, fit, transform = ours(data, data.inputs, seeds)
+    score, trees, _, fit, transform = ours(data, data.inputs, seeds)
     row(data.name, "seqpress", *figures(score, trees), 256, fit, transform)
 
 
 def logs(folder, seeds):
-    heading("Event log", "seqpress", "Expert", "seqpress, LightGBM", "Expert, LightGBM", "Fit, s")
+    """The untrained model has one seed."""
+    pairs = ("seqpress", "Expert", "LightGBM", "Expert", "Few labels", "Expert")
+    heading("Event log", *pairs, "Untrained")
     scores = []
     for name in LOGS.split():
         data = DataSet(folder / name)
-        score, trees, fit, _ = ours(data, folder / name / "events.parquet", seeds)
-        peer, peer_trees, _, _ = experts(data, every_table=False)
-        scores.append((score, peer, trees, peer_trees))
-        row(name, *figures(*scores[-1]), fit)
-    row("**Mean**", *figures(*np.mean(scores, axis=0)), "")
+        path = folder / name / "events.parquet"
+        both = np.c_[ours(data, path, seeds)[:3], experts(data, every_table=False)[:3]]
+        scores.append((*both.ravel(), ours(data, path, seeds=1, max_steps=0)[0]))
+        row(name, *figures(*scores[-1]))
+    row("**Mean**", *figures(*np.mean(scores, axis=0)))
+
+
+def hindsight(_, seeds):
+    """On a log of noise: who is active in the last 30 of 270 days, from the vectors before."""
+    heading("The fit ends", "Logistic regression", "LightGBM")
+    start = np.datetime64("2024-01-01", "ms")
+    cutoff = start + np.timedelta64(240, "D")
+    for name, as_of in (("At the cut-off", cutoff), ("30 days later", None)):
+        scores = []
+        for seed in range(seeds):
+            rng = np.random.default_rng(seed)
+            ids = rng.integers(3000, size=20_000)
+            times = start + rng.integers(270 * 86_400, size=len(ids)).astype("timedelta64[s]")
+            items = rng.integers(30, size=len(ids)).astype(str)
+            log = pl.DataFrame(
+                {"id": ids, "time": times, "item": items, "amount": rng.lognormal(size=len(ids))}
+            ).with_columns(device=pl.format("device{}", "id"))
+            model = SequenceAutoencoder("id", "time", random_state=seed, verbose=False)
+            vectors = model.fit(log, as_of=as_of).transform(log, as_of=cutoff)
+            active = np.isin(vectors["id"], ids[times >= cutoff])
+            x = vectors.drop("id").to_numpy()
+            models = probes(is_large=False)[-2:]
+            scores.append([cross_val_score(m, x, active, scoring="roc_auc").mean() for m in models])
+        row(name, *figures(*np.mean(scores, axis=0)))
 
 
 def forecast(folder, seeds):
@@ -87,7 +118,7 @@ def forecast(folder, seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, logs, forecast)}
+    parts = {part.__name__: part for part in (tables, logs, forecast, hindsight)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -24,6 +24,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 FEW = 200
+FEW_AMONG = 20_000
 DRAWS = 20
 LARGE = 15_000
 SEED = 90417
@@ -88,9 +89,19 @@ class DataSet:
         folds = splitter.split(rows, self.labels[rows])
         return [(rows[train], rows[test]) for train, test in folds]
 
-    def few_labels(self):
-        orders = (np.random.default_rng(x).permutation(len(self.labels)) for x in range(DRAWS))
-        return [(order[:FEW], order[FEW:]) for order in orders]
+    def score_few_labels(self, vectors):
+        """Logistic regression on 200 labels, or on 1,000 where a class is under a tenth."""
+        rng = np.random.default_rng(SEED)
+        rows = rng.permutation(len(self.labels))[:FEW_AMONG]
+        x = StandardScaler().fit_transform(np.asarray(vectors)[rows]).clip(-6, 6)
+        y = self.labels[rows]
+        count = 5 * FEW if min(y.mean(), 1 - y.mean()) < 0.1 else FEW
+        scores = []
+        for _ in range(DRAWS):
+            known, rest = np.split(rng.permutation(len(y)), [count])
+            fitted = [probe.fit(x[known], y[known]) for probe in probes(is_large=False)[:-1]]
+            scores.append([auc(y[rest] == 1, probe.decision_function(x[rest])) for probe in fitted])
+        return np.mean(scores, axis=0).max()
 
     def predictions(self, vectors, splits=None, among=slice(None)):
         """The best probe's outputs, for each split's test rows. `among` selects the probes."""

@@ -72,11 +72,11 @@ def trials(data, seed, found):
     yield "as it is", data.score(default)
     yield "at dim=32", data.score(methods.vectors(methods.fit(data, seed, dim=32), data))
     yield "with five random columns", data.score(methods.with_dice(data, seed))
-    yield "probed with 200 labels", data.score(default, data.few_labels())
+    yield "probed with 200 labels", data.score_few_labels(default)
     if seed == 0:
         yield (
             "aggregates probed with 200 labels",
-            data.score(found["Aggregates"], data.few_labels()),
+            data.score_few_labels(found["Aggregates"]),
         )
     unseen = data.folds(np.flatnonzero(~data.train))
     for name, x in (("with", methods.supervised(data, seed)), ("without", default)):

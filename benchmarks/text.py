@@ -20,7 +20,7 @@ from seqpress.embedding.lstm_blocks import LstmStates
 from seqpress.preprocessing.aggregates import text_topics
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-LANGUAGES = {"banking77": "en", "clinc150": "en", "waimai_zh": "zh"}
+LANGUAGES = {"banking77": "en", "clinc150": "en", "review_sentences": "en", "waimai_zh": "zh"}
 
 
 def words(text):
