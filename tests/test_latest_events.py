@@ -68,7 +68,7 @@ def test_a_mean_of_vectors_is_not_read_as_events(model):
 
 def test_each_table_has_its_latest_events_and_keeps_them_in_a_continued_fit():
     tables = make_tables()
-    model = quick("user", "at", dim=256, warm_start=True).fit(tables).fit(tables)
+    model = quick("user", "at", dim=512, warm_start=True).fit(tables).fit(tables)
     decoded = model.reconstruct(tables)
     for table, field in (("visits", "item"), ("orders", "payment")):
         last = decoded[table].group_by("user").tail(3)

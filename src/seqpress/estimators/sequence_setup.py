@@ -129,8 +129,7 @@ def set_up(
         blocks = _field_blocks(model)
     else:
         tables = preprocessor.tables.items()
-        logs = sum(x.kind == "events" for _, x in tables)
-        configs = {name: event_config(x.layout, x.kind, applied, logs) for name, x in tables}
+        configs = {name: event_config(x.layout, x.kind, applied, len(tables)) for name, x in tables}
         blocks = fit_field_blocks(preprocessor, data, word_vectors, rng)
     fit = create_fit(preprocessor, data, configs, blocks, applied, rng, earlier)
     if fit.naming.forecast_note:

@@ -16,7 +16,9 @@ SERIES_HIDDEN = 64
 SERIES_SEGMENTS = 4
 SHAPE_VALUES = 2048  # the most numbers in a series' shape
 LATEST_EVENTS = 8
-SMALL_DIM = 64  # such a vector has no room for them, and a larger one gives a quarter of the rest
+# A vector of so many numbers has no room for them, and a larger one gives a quarter of the rest.
+FULL_DIM = 64
+FULL_JOINT_DIM = 256  # of several tables, which have more to say
 CONTEXT = 128  # the least width of a decoder's code
 
 
@@ -72,9 +74,9 @@ def _latest_events(layout: Layout, room: int) -> int | None:
 
 
 def event_config(
-    layout: Layout, kind: str, parameters: dict[str, Any], logs: int = 1
+    layout: Layout, kind: str, parameters: dict[str, Any], tables: int = 1
 ) -> SequenceConfig:
-    """For a new fit of one table, from the estimator's parameters. `logs` tables hold events."""
+    """For a new fit of one of so many `tables`, from the estimator's parameters."""
     hidden_size = parameters["hidden_size"] or (SERIES_HIDDEN if kind == "series" else EVENT_HIDDEN)
     config = SequenceConfig(
         decoder="positional",
@@ -91,7 +93,7 @@ def event_config(
             grid=grid if parameters["profile"] else 0,
         )
     if kind == "events" and parameters["profile"] and (layout.categories or layout.numbers):
-        room = (config.dim - SMALL_DIM) // 4 // logs
+        room = (config.dim - (FULL_DIM if tables == 1 else FULL_JOINT_DIM)) // 4 // tables
         config = replace(config, latest_events=_latest_events(layout, room))
     if parameters["vector"] == "pooled":
         return config

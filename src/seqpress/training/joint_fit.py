@@ -32,7 +32,7 @@ from seqpress.training.table_fit import TableFit, assign
 SOLVED_SEQUENCES = 16_384  # the most that the projection is solved for
 SOLVED_VALUES = 2**27  # the most features that are held for solving
 LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
-FORECAST_WEIGHT = 2.0
+FORECAST_WEIGHT = 2.0  # which the tables share
 FURTHER_WEIGHT = 0.8
 SHAPES = (SeriesShape, LatestEvents)  # the blocks that a linear map gives back from the vector
 
@@ -181,8 +181,9 @@ class JointFit:
     def _guides(self, features: Features) -> list[Guide]:
         pairs = reversed(list(zip(features.blocks, features.spans, strict=True)))
         starts = {block.table: span.start for block, span in pairs}
+        weight = FORECAST_WEIGHT / len(self.tables)
         return [
-            Guide(starts[x.name], x.forecast_directions(), FORECAST_WEIGHT * self._weight(x.name))
+            Guide(starts[x.name], x.forecast_directions(), weight * self._weight(x.name))
             for x in self.tables
             if x.name in starts
         ]
