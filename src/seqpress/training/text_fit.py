@@ -26,7 +26,7 @@ from seqpress.training.table_fit import DECODED_STEPS
 from seqpress.training.text_features import fit_topics
 
 TABLE_SCALE = 0.3  # the deviation of a token table's entries at the start
-STATE_WEIGHT = 0.5
+STATE_WEIGHT = 0.5  # unless the LSTM reads pretrained vectors, and so knows more
 TOPIC_WEIGHT = 1.8
 REWORDED = 0.15
 
@@ -84,9 +84,10 @@ class TextFit(SequenceFit):
             return []
         if isinstance(block, Topics):
             return [Group(block.width, TOPIC_WEIGHT, evenness=0.0)]
+        is_pretrained = self.content.parameters["word_vectors"] is not None
         if isinstance(block, TextContent):
-            return [Group(block.width, 1.0, evenness=0.5)]
-        return [Group(block.width, STATE_WEIGHT)]
+            return [Group(block.width, 1.0, evenness=0.0 if is_pretrained else 0.5)]
+        return [Group(block.width, 1.0 if is_pretrained else STATE_WEIGHT)]
 
     def encoder_loss(self, rows: np.ndarray, rng: np.random.Generator, training: bool) -> Tensor:
         crops = self.crops(rows, rng)
