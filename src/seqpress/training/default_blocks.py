@@ -19,6 +19,7 @@ HALF_LIVES = [2, 8]  # in events
 PHASES = 6
 CYCLE_PARTS = {"week_sin": 7, "day_sin": 12}
 CYCLE_NUMBERS = 32
+PER_PART = 3  # the fewest steps, below which a mean only repeats the series
 COUNT = {"name": "count", "meaning": "events", "statistic": "log_count"}
 OLDEST = 4.0  # the scaled recency of an empty history
 
@@ -115,8 +116,8 @@ def cycle_blocks(layout: Layout) -> list[Block]:
     """A calendar series' weekly and daily pattern, wherever the series starts."""
     time = _time_columns(layout)
     numbers = min(layout.values, CYCLE_NUMBERS)
-    cycles = [(time[name], parts) for name, parts in CYCLE_PARTS.items() if name in time]
-    return [CycleMeans(numbers=numbers, sine=sine, parts=parts) for sine, parts in cycles]
+    names = [x for x in CYCLE_PARTS if x in time and layout.length >= PER_PART * CYCLE_PARTS[x]]
+    return [CycleMeans(numbers=numbers, sine=time[x], parts=CYCLE_PARTS[x]) for x in names]
 
 
 def static_blocks(layout: Layout, number_names: list[str]) -> list[Block]:

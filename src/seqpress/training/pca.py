@@ -175,8 +175,11 @@ def decompose(table: Tensor, config: PCAConfig, rng: np.random.Generator) -> Com
     else:
         shape_axes = _shape_components(shapes, dim, room, rng)
         spreads = _deviations(shapes @ shape_axes).clamp(min=CONSTANT)
-        shape_scale = spreads**-config.whitening
-        shape_scale *= SHAPE_WEIGHT / (spreads * shape_scale).norm()
+        # Raised, a shape that fills the vector would put its oddities into the leading directions.
+        fills_vector = 2 * len(spreads) > room
+        shape_scale = spreads ** (0 if fills_vector else -config.whitening)
+        weight = SHAPE_WEIGHT / 2 if fills_vector else SHAPE_WEIGHT
+        shape_scale *= weight / (spreads * shape_scale).norm()
     kept = shape_axes.shape[1]
     axes = _guided_axes(grouped, guides, room - kept, rng)
     scores = grouped @ axes
