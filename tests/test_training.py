@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from samples import distance, make_customers, make_events, make_series, quick
+from samples import distance, make_events, make_series, quick
+from test_forecast import make_log
 
 from seqpress import SeqpressError, SequenceAutoencoder, TextAutoencoder
 from seqpress.embedding.block import Batch
@@ -143,7 +144,7 @@ def test_a_training_step_never_reads_from_its_device(kind, events, monkeypatch):
     if kind == "series":
         quick().fit(make_series())
     elif kind == "forecast":
-        assert quick("user", "at").fit(make_customers()[0]).embedder_.forecast
+        assert quick("user", "at").fit(make_log(users=500)).embedder_.forecast
     elif kind in ("text", "pretrained"):
         words = np.array(["tea", "jam", "milk", "bread"])
         given = (np.eye(4), words.tolist()) if kind == "pretrained" else None
