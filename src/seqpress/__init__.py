@@ -8,6 +8,7 @@ from seqpress.errors import SeqpressError, missing_package
 if TYPE_CHECKING:
     from seqpress.analysis.curves import curve_experiment
     from seqpress.analysis.evaluation import evaluate
+    from seqpress.analysis.fingerprints import fingerprint
     from seqpress.analysis.neighbours import similar
     from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
     from seqpress.analysis.reports import report
@@ -33,6 +34,7 @@ __all__ = [
     "check_outputs",
     "curve_experiment",
     "evaluate",
+    "fingerprint",
     "load",
     "plot_history",
     "plot_reconstruction",
@@ -49,6 +51,7 @@ _HOMES = {
     "aggregates": "analysis.tables",
     "anomalies": "analysis.tables",
     "reconstruction_table": "analysis.tables",
+    "fingerprint": "analysis.fingerprints",
     "evaluate": "analysis.evaluation",
     "report": "analysis.reports",
     "similar": "analysis.neighbours",

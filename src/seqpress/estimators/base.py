@@ -22,6 +22,7 @@ from seqpress.estimators.meanings import UNDESCRIBED, with_meanings
 from seqpress.estimators.outputs import Embedded
 from seqpress.estimators.reconstructor import Reconstructor
 from seqpress.inputs.roles import Request
+from seqpress.io.fingerprints import check_fingerprint, fingerprint_of, marked
 from seqpress.io.frames import keyed, to_input_type
 from seqpress.io.table import Dialect, Log
 from seqpress.log import log
@@ -69,6 +70,12 @@ class Setup(NamedTuple):
     labelled: np.ndarray = np.zeros(0)
 
 
+def _fingerprint(preprocessor: Preprocessor, embedder: Embedder) -> str:
+    """Of all that decides the vectors."""
+    parts = {"preprocessor": to_stored(preprocessor), "embedder": embedder.to_stored()}
+    return model_file.short_digest(parts)
+
+
 class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A subclass says how its input is read, and what is trained on it."""
 
@@ -103,6 +110,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
     networks_: dict[str, Any]  # each table's decoder, as a `StoredNetwork`
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
+    fingerprint_: str  # which a model file keeps, so that no migration changes it
     labelled_: np.ndarray  # the hashes of the entities whose labels shaped the vectors
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -152,7 +160,13 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         def export(history: list[dict[str, Any]]) -> dict[str, Any]:
             embedder, networks = setup.fit.export()
             return self._stored(
-                setup.parameters, history, setup.preprocessor, embedder, networks, setup.labelled
+                fitted_parameters=setup.parameters,
+                history=history,
+                preprocessor=setup.preprocessor,
+                embedder=embedder,
+                networks=networks,
+                labelled=setup.labelled,
+                fingerprint=_fingerprint(setup.preprocessor, embedder),
             )
 
         callback = CheckpointCallback(self.verbose, self.log_dir)
@@ -175,6 +189,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             self.history_ = callback.history
             self.fitted_parameters_ = setup.parameters
             self.labelled_ = setup.labelled
+            self.fingerprint_ = _fingerprint(self.preprocessor_, self.embedder_)
             if callback.board:
                 dataset = self.preprocessor_.encode(setup.sample, self.log)
                 rows = dataset.sample_rows(PROJECTED)
@@ -255,11 +270,18 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
 
     def _to_result(self, parts: Iterable[Embedded], data: Any) -> Any:
         """What `transform` returns for `data`."""
-        return outputs.to_result(parts, self.get_feature_names_out(), data, self._output_format())
+        result = outputs.to_result(parts, self.get_feature_names_out(), data, self._output_format())
+        return result if isinstance(result, np.ndarray) else marked(result, self.fingerprint_)
 
     def _to_frames(self, parts: Iterable[Embedded]) -> Iterator[pl.DataFrame]:
         names = self.get_feature_names_out()
-        return (outputs.to_frame(part, names) for part in parts)
+        return (marked(outputs.to_frame(part, names), self.fingerprint_) for part in parts)
+
+    def _read_vectors(self, vectors: Any) -> tuple[np.ndarray, pl.DataFrame | None]:
+        """What `transform` gave, as an array and its keys."""
+        names = self.get_feature_names_out()
+        check_fingerprint(fingerprint_of(vectors), self.fingerprint_, "These vectors")
+        return outputs.read_given_vectors(vectors, names)
 
     def _output_format(self) -> outputs.OutputFormat:
         own = getattr(self, "_sklearn_output_config", {})
@@ -342,6 +364,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         """The columns, the output and the course of training, in a few lines."""
         names = self.get_feature_names_out()
         lines = [self.describe(), f"Output: {len(names)} columns, from {names[0]} to {names[-1]}."]
+        lines.append(f"Fingerprint: {self.fingerprint_}")
         lines += filter(None, [self.embedder_.forecast_note])
         for stage in dict.fromkeys(record["stage"] for record in self.history_):
             records = [record for record in self.history_ if record["stage"] == stage]
@@ -372,6 +395,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         embedder: Embedder,
         networks: dict[str, StoredNetwork],
         labelled: np.ndarray,
+        fingerprint: str,
     ) -> dict[str, Any]:
         live = {name: parameters.storable(getattr(self, name)) for name in self.live_parameters}
         return {
@@ -385,6 +409,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
                 for name, network in networks.items()
             },
             "labelled": labelled,
+            "fingerprint": fingerprint,
         }
 
     @documented(path="The file to write.")
@@ -398,6 +423,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             embedder=self.embedder_,
             networks=self.networks_,
             labelled=self.labelled_,
+            fingerprint=self.fingerprint_,
         )
         model_file.write(path, content)
 
@@ -417,4 +443,5 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         model.history_ = content["history"]
         model.fitted_parameters_ = model._storable_parameters()
         model.labelled_ = content["labelled"]
+        model.fingerprint_ = str(content["fingerprint"])
         return model

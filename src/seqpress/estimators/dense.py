@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from seqpress.embedding.dense_block import dense_inputs
 from seqpress.errors import SeqpressError, listing
-from seqpress.estimators import outputs
 from seqpress.estimators.base import Setup
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.meanings import example_rows
@@ -208,7 +207,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
     @documented()
     def inverse_transform(self, vectors: Any) -> Any:
         """Rows in the input's own units and categories: a matrix, or a table."""
-        array, keys = outputs.read_given_vectors(vectors, self.get_feature_names_out())
+        array, keys = self._read_vectors(vectors)
         network = self.network_.build(self.device)
         size = flat.batch_rows(self.preprocessor_.layout)
         decoded = concatenate(

@@ -258,7 +258,7 @@ class SequenceAutoencoder(Autoencoder):
     @documented(lengths="The number of steps to decode for each vector; by default, as predicted.")
     def inverse_transform(self, vectors: Any, *, lengths: Any = None) -> Any:
         """Decode sequences from vectors alone. Several tables give a dict, and take one."""
-        array, keys = outputs.read_given_vectors(vectors, self.get_feature_names_out())
+        array, keys = self._read_vectors(vectors)
         if not isinstance(lengths, dict):
             lengths = dict.fromkeys(self.networks_, lengths)
         results = {}

@@ -12,7 +12,7 @@ from seqpress.embedding.lstm import final_states
 from seqpress.embedding.lstm_blocks import LstmStates
 from seqpress.embedding.text_blocks import TextContent
 from seqpress.errors import SeqpressError
-from seqpress.estimators import outputs, parameters
+from seqpress.estimators import parameters
 from seqpress.estimators.base import Setup
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.meanings import example_rows
@@ -148,7 +148,7 @@ class TextAutoencoder(RowwiseAutoencoder):
     @documented()
     def inverse_transform(self, vectors: Any, *, max_length: int | None = None) -> list[str]:
         """Decode greedily, to the end symbol."""
-        array, _ = outputs.read_given_vectors(vectors, self.get_feature_names_out())
+        array, _ = self._read_vectors(vectors)
         parameters.check({"max_length": max_length})
         network = self.network_.build(self.device)
         decoded = network.decode(array, np.full(len(array), max_length or network.longest))

@@ -12,6 +12,7 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.inputs.ids import typed_ids
 from seqpress.inputs.matching import POSITION
+from seqpress.io.fingerprints import fingerprint_of
 from seqpress.io.joined_ids import JOINT, join_parts
 from seqpress.io.numbers import as_numbers
 from seqpress.io.paths import suffix
@@ -63,6 +64,7 @@ def _from_table(table: Table) -> tuple[pl.DataFrame, np.ndarray]:
 
 def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
     """The keys, which are positions where there are none, and the (n, dim) numbers."""
+    fingerprint_of(source)  # which refuses the files of several models
     keys = pl.DataFrame()
     dialect = Dialect(header=True)
     if table := open_table(data := open_array(source), dialect):

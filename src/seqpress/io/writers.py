@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError, listing, require
+from seqpress.io.fingerprints import KEY, fingerprint_of, marked
 from seqpress.io.paths import find_files
 from seqpress.scratch import check_replaceable, replacing
 
@@ -78,10 +79,12 @@ def _write_parquet(parts: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     parts = iter(parts)
     first = next(parts)
     second = next(parts, None)
+    metadata = {KEY: fingerprint} if (fingerprint := fingerprint_of(first)) else {}
     if second is None:
-        return first.write_parquet(file)
+        return first.write_parquet(file, metadata=metadata)
     parquet = require("pyarrow.parquet", "Writing Parquet in parts")  # Polars cannot append
-    with parquet.ParquetWriter(file, first.to_arrow().schema, use_dictionary=False) as writer:
+    schema = first.to_arrow().schema.with_metadata(metadata)
+    with parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
         for part in chain([first, second], parts):
             writer.write_table(part.to_arrow())
 
@@ -129,6 +132,12 @@ def _write_npy(parts: Iterable[pl.DataFrame], path: Path, dim: int) -> None:
         os.fsync(file.fileno())  # a full disk must show before either file is replaced
 
 
+def _with_keys(vectors: pl.DataFrame, dim: int) -> pl.DataFrame:
+    if vectors.drop(SAW_LABEL, strict=False).width != dim:
+        return vectors
+    return marked(vectors.with_row_index("item"), fingerprint_of(vectors))
+
+
 def write_vectors(
     vectors: pl.DataFrame | Iterable[pl.DataFrame], path: str | os.PathLike[str], dim: int
 ) -> list[Path]:
@@ -140,7 +149,7 @@ def write_vectors(
     """
     files = _files_for(Path(path))
     parts = (
-        part.with_row_index("item") if part.drop(SAW_LABEL, strict=False).width == dim else part
+        _with_keys(part, dim)
         for part in ([vectors] if isinstance(vectors, pl.DataFrame) else vectors)
     )
     if len(files) == 1:

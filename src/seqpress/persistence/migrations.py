@@ -76,6 +76,7 @@ def from_format_2(content: Stored) -> Stored:
         "estimator": content["estimator"],
         "parameters": content["parameters"] | parameters,
         "history": content["history"],
+        "checksum": content["checksum"],
         "labelled": content["state"].get("labelled", np.zeros(0)),
     }
 
@@ -126,7 +127,12 @@ def from_format_4(content: Stored) -> Stored:
     return content | {"format": 5, "preprocessor": preprocessor, "networks": networks}
 
 
-STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4}
+def from_format_5(content: Stored) -> Stored:
+    """Format 5 has no baseline, and no fingerprint: the file's checksum becomes that."""
+    return content | {"format": 6, "fingerprint": content["checksum"][:16], "baseline": None}
+
+
+STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4, 5: from_format_5}
 
 
 def upgrade(content: Stored) -> Stored:

@@ -13,7 +13,8 @@ from safetensors.numpy import save
 from seqpress.errors import SeqpressError
 from seqpress.scratch import replacing
 
-FORMAT = 5
+FORMAT = 6
+FINGERPRINT = 16  # hexadecimal digits
 DESCRIPTION = "model.json"  # the tensor that holds the JSON, since a header is limited to 100 MB
 ARRAY = "$array"  # in the JSON, {ARRAY: name} stands for the tensor of that name
 Arrays = dict[str, np.ndarray]
@@ -27,8 +28,8 @@ def digest(text: str, arrays: Arrays) -> str:
     return hashed.hexdigest()
 
 
-def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
-    """`content` is JSON values with arrays anywhere among them. A repeated array is kept once."""
+def _split(content: dict[str, Any]) -> tuple[str, Arrays]:
+    """JSON, and the arrays that it refers to. A repeated array is kept once."""
     arrays: Arrays = {}
     names: dict[int, str] = {}
 
@@ -39,7 +40,16 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
         arrays[name] = np.asarray(value, order="C")
         return {ARRAY: name}
 
-    text = json.dumps(content, allow_nan=False, default=set_aside)
+    return json.dumps(content, allow_nan=False, default=set_aside), arrays
+
+
+def short_digest(content: dict[str, Any]) -> str:
+    return digest(*_split(content))[:FINGERPRINT]
+
+
+def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
+    """`content` is JSON values with arrays anywhere among them."""
+    text, arrays = _split(content)
     # One entry, because safetensors writes several in no fixed order.
     header = json.dumps({"format": FORMAT, "sha256": digest(text, arrays)})
     description = np.frombuffer(text.encode(), np.uint8)
@@ -72,4 +82,4 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     ) as error:
         raise SeqpressError(f"{path} is not a seqpress model, or it is cut short.") from error
     content = json.loads(text, object_hook=lambda x: arrays[x[ARRAY]] if ARRAY in x else x)
-    return content | {"format": version}
+    return content | {"format": version, "checksum": header["sha256"]}
