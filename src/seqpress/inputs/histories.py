@@ -26,13 +26,16 @@ class Histories:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def entities(self) -> np.ndarray:
+        """For each history, a number that its entity's other histories share."""
+        if self.keys.columns[0] == "window_end":  # of one series without an id
+            return np.zeros(len(self), np.int64)
+        return self.keys.to_series().rank("dense").to_numpy().astype(np.int64) - 1
+
     def owners(self) -> np.ndarray:
         """For each row, a number that its entity's other rows share."""
-        entities = self.keys.to_series().rank("dense").to_numpy() - 1
-        if self.keys.columns[0] == "window_end":  # of one series without an id
-            entities = np.zeros_like(entities)
         owners = np.zeros(len(self.rows), np.int64)
-        owners[ranges(self.starts, self.lengths)] = np.repeat(entities, self.lengths)
+        owners[ranges(self.starts, self.lengths)] = np.repeat(self.entities(), self.lengths)
         return owners
 
     def take(self, chosen: np.ndarray) -> Self:

@@ -210,6 +210,12 @@ class TimeReading:
         instants = pl.Series(times).cast(pl.Int64).cast(pl.Datetime("us"))
         return instants.dt.convert_time_zone(self.zone) if self.zone else instants
 
+    def local(self, times: np.ndarray) -> np.ndarray:
+        """Calendar times as a clock in the zone shows them, in whole microseconds."""
+        if self.zone in (None, "UTC"):
+            return times.astype(np.int64)
+        return self.datetimes(times).dt.replace_time_zone(None).dt.epoch("us").to_numpy()
+
     def show(self, moment: float) -> str:
         return str(self.datetimes(np.array([moment]))[0]) if self.calendar else f"{moment:.15g}"
 

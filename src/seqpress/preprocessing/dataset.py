@@ -13,6 +13,7 @@ from seqpress.io.cells import stable_hash
 from seqpress.io.frames import as_words, dedupe_names
 from seqpress.preprocessing.aggregates import Aggregates
 from seqpress.preprocessing.fields import Category
+from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.ragged import ONLY_TABLE, Ragged, RaggedDict
 
 
@@ -119,6 +120,13 @@ class EncodedDataset(ABC):
 
     @abstractmethod
     def column_states(self) -> list[ColumnState]: ...
+
+    @abstractmethod
+    def plain_tables(self) -> dict[str, PlainTable]: ...
+
+    @abstractmethod
+    def edited_batch(self, histories: np.ndarray, name: str, edited: PlainTable) -> RaggedDict:
+        """These histories, which may repeat, with one of their tables replaced."""
 
     def readable_features(self) -> Aggregates:
         """Features whose names tell a reader something."""

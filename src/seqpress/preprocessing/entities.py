@@ -26,6 +26,7 @@ from seqpress.preprocessing.aggregates import (
 from seqpress.preprocessing.dataset import ColumnState, EncodedDataset
 from seqpress.preprocessing.event_dataset import EventDataset
 from seqpress.preprocessing.events import EventPreprocessor, Options
+from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.ragged import (
     BATCH_SEQUENCES,
     ONLY_TABLE,
@@ -177,6 +178,16 @@ class EntityDataset(EncodedDataset):
         has_series = any(table.kind == "series" for table in self.preprocessor.tables.values())
         most = SERIES_BATCH if has_series else BATCH_SEQUENCES
         return map(self.batch, even_slices(self.entities.lengths, most, threads.available()))
+
+    def plain_tables(self) -> dict[str, PlainTable]:
+        fitted = self.preprocessor.tables
+        return {name: self.tables[name].plain(x.kind, x.texts) for name, x in fitted.items()}
+
+    def edited_batch(self, histories: np.ndarray, name: str, edited: PlainTable) -> RaggedDict:
+        tables = {own: table.repeated(histories) for own, table in self.tables.items()}
+        keeps_unscaled = self.preprocessor.tables[name].keeps_unscaled
+        tables[name] = self.tables[name].edited(edited, keeps_unscaled)
+        return replace(self, tables=tables).batch(slice(None))
 
     def identities(self) -> np.ndarray:
         return next(iter(self.tables.values())).identities()

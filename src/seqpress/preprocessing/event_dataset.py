@@ -1,7 +1,7 @@
 """One table of events or of series after preprocessing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,7 +27,8 @@ from seqpress.preprocessing.aggregates import (
     vector_aggregates,
 )
 from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
-from seqpress.preprocessing.fields import Fields
+from seqpress.preprocessing.fields import LARGEST, Fields, encode_categories
+from seqpress.preprocessing.plain_table import Clock, PlainTable
 from seqpress.preprocessing.rich_fields import Text, Vector
 from seqpress.preprocessing.steps import Steps, find_steps
 from seqpress.preprocessing.time_encoder import TimeEncoder
@@ -68,19 +69,30 @@ class EventDataset:
         log: Log,
     ) -> Self:
         histories = events.histories
-        codes, values, unscaled = fields.encode(histories.rows, events.table, log, keeps_unscaled)
+        codes = encode_categories(fields.categories, histories.rows, log)
+        given = fields.given_numbers(histories.rows, events.table)
+        values, unscaled = fields.scale(codes, given, keeps_unscaled)
         rows = Ragged(codes, values, np.array([0, len(codes)]))
         rich = {field.name: field.encode(histories.rows, events.table) for field in rich_fields}
-        order = None
-        if histories.tied is not None and histories.tied.any():
-            if rich:
-                codes = np.hstack([codes, *(x.codes for x in rich.values())])
-                values = np.hstack([values, *(x.numbers for x in rich.values())])
-            order = order_ties(histories.tied, codes, values)
-            rows = rows.gather(order, rows.lengths)
-            unscaled = unscaled.take(order, axis=0)
-            rich = {name: x.gather(order, x.lengths) for name, x in rich.items()}
-        return cls(events, fields, time_encoder, rows, unscaled, rich, order)
+        return cls(events, fields, time_encoder, rows, unscaled, rich, None)._with_ordered_ties()
+
+    def _with_ordered_ties(self) -> Self:
+        tied = self.histories.tied
+        if tied is None or not tied.any():
+            return self
+        codes = self.rows.codes
+        values = self.rows.numbers
+        if self.rich_rows:
+            codes = np.hstack([codes, *(x.codes for x in self.rich_rows.values())])
+            values = np.hstack([values, *(x.numbers for x in self.rich_rows.values())])
+        order = order_ties(tied, codes, values)
+        return replace(
+            self,
+            rows=self.rows.gather(order, self.rows.lengths),
+            unscaled=self.unscaled.take(order, axis=0),
+            rich_rows={name: x.gather(order, x.lengths) for name, x in self.rich_rows.items()},
+            order=order,
+        )
 
     @property
     def histories(self) -> Histories:
@@ -168,6 +180,70 @@ class EventDataset:
         """The input's rows, history after history."""
         rows = ranges(self.histories.starts, self.histories.lengths)
         return self.histories.rows[rows if self.order is None else self.order[rows]]
+
+    def plain(self, kind: str, texts: list[Text]) -> PlainTable:
+        histories = self.histories
+        roles = self.events.roles
+        rows = ranges(histories.starts, histories.lengths)
+        given = rows if self.order is None else self.order[rows]
+        numbers = np.empty((len(rows), len(self.fields.numbers)))
+        for i, column in enumerate(self.fields.given_numbers(histories.rows, self.events.table)):
+            numbers[:, i] = column[given].clip(-LARGEST, LARGEST)
+        clock = None
+        if self.time_encoder and histories.times is not None and histories.cutoff_times is not None:
+            clock = Clock(
+                name=roles.time[0],
+                reading=self.time_encoder.reading,
+                times=histories.times[rows],
+                cutoff_times=histories.cutoff_times,
+                lookback=self.events.lookback,
+            )
+        return PlainTable(
+            kind=kind,
+            events=Ragged(self.rows.codes.take(rows, 0), numbers, offsets_of(histories.lengths)),
+            rows=rows,
+            entities=histories.entities(),
+            categories=self.fields.categories,
+            numbers=[number.name for number in self.fields.numbers],
+            within={i: x.within for i, x in enumerate(self.fields.numbers) if x.within is not None},
+            dates=roles.dates,
+            rich={name: x.gather(rows, histories.lengths) for name, x in self.rich_rows.items()},
+            tokens={text.name: text.tokens for text in texts},
+            clock=clock,
+        )
+
+    def _with_histories(self, **changes: Any) -> Self:
+        """The result serves for batches alone: its keys and its frame of rows are stale."""
+        histories = replace(self.histories, **changes)
+        return replace(self, events=self.events._replace(histories=histories))
+
+    def repeated(self, chosen: np.ndarray) -> Self:
+        """For batches of these histories."""
+        histories = self.histories
+        cutoff_times = histories.cutoff_times
+        return self._with_histories(
+            starts=histories.starts[chosen],
+            lengths=histories.lengths[chosen],
+            cutoff_times=None if cutoff_times is None else cutoff_times[chosen],
+        )
+
+    def edited(self, table: PlainTable, keeps_unscaled: bool) -> Self:
+        """For batches of a plain table's histories."""
+        events = table.events
+        changes = {"starts": events.offsets[:-1], "lengths": events.lengths, "tied": None}
+        if clock := table.clock:
+            changes |= {"times": clock.times, "cutoff_times": clock.cutoff_times}
+            if len(self.events.roles.time) == 1:
+                changes["tied"] = (np.diff(clock.times, prepend=np.nan) == 0) & (events.steps > 0)
+        columns = np.ascontiguousarray(events.numbers.T)
+        values, unscaled = self.fields.scale(events.codes, columns, keeps_unscaled)
+        whole = np.array([len(values)])
+        return replace(
+            self._with_histories(**changes),
+            rows=Ragged(events.codes, values, offsets_of(whole)),
+            unscaled=unscaled,
+            rich_rows={name: x.gather(slice(None), whole) for name, x in table.rich.items()},
+        )._with_ordered_ties()
 
     def aggregates(self, of_texts: Callable[[pl.Series], Aggregates]) -> Aggregates:
         """`of_texts` describes each entity's joined texts."""

@@ -1,5 +1,6 @@
 """Category and number fields: which columns they are, and their codes and scales."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -160,19 +161,20 @@ class Fields:
         names = {*categories, *numbers}
         return cls([name for name in rows.columns if name in names], fitted, scaled)
 
-    def encode(
-        self, rows: pl.DataFrame, table: Table, log: Log, keeps_unscaled: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """-> codes (rows, categories), then the values (rows, numbers) scaled, and as given"""
-        codes = encode_categories(self.categories, rows, log)
-        values = np.empty((len(rows), len(self.numbers)), np.float32)
-        unscaled = np.empty((len(rows), len(self.numbers) * keeps_unscaled), np.float32)
-        for i, number in enumerate(self.numbers):
-            given = as_numbers(rows[number.name], rows[ROW], table)
+    def given_numbers(self, rows: pl.DataFrame, table: Table) -> Iterator[np.ndarray]:
+        return (as_numbers(rows[number.name], rows[ROW], table) for number in self.numbers)
+
+    def scale(
+        self, codes: np.ndarray, columns: Iterable[np.ndarray], keeps_unscaled: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """-> the values (rows, numbers) scaled, and as given"""
+        values = np.empty((len(codes), len(self.numbers)), np.float32)
+        unscaled = np.empty((len(codes), len(self.numbers) * keeps_unscaled), np.float32)
+        for i, (number, given) in enumerate(zip(self.numbers, columns, strict=True)):
             values[:, i] = number.encode(given, codes)
             if keeps_unscaled:
                 unscaled[:, i] = given.clip(-LARGEST, LARGEST)
-        return codes, values, unscaled
+        return values, unscaled
 
     def typed(self, rows: pl.DataFrame, name: str, table: Table) -> pl.Series:
         """A field's column as it was given, but with a text file's numbers parsed."""

@@ -10,6 +10,7 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.inputs.ids import check_ids, id_type_of
 from seqpress.inputs.roles import Roles
+from seqpress.inputs.static import STATIC
 from seqpress.io.numbers import as_numbers
 from seqpress.io.table import ROW, Log, Table
 from seqpress.io.totals import refuse_totals
@@ -23,7 +24,8 @@ from seqpress.preprocessing.columns import (
     infer_column_types,
 )
 from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset, column_states
-from seqpress.preprocessing.fields import Category, encode_categories
+from seqpress.preprocessing.fields import LARGEST, Category, encode_categories
+from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.preprocessing.scaling import HUGE, robust_bounds
 from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict
 
@@ -151,14 +153,16 @@ class RowPreprocessor:
         codes = np.empty((len(rows.numbers), 0), np.int32)
         if self.categories:
             codes = encode_categories(self.categories, rows.others, log)
-        kind = rows.numbers.dtype
+        return RowDataset(rows, self, self.scaled(codes, rows.numbers))
+
+    def scaled(self, codes: np.ndarray, numbers: np.ndarray) -> Ragged:
+        kind = numbers.dtype
         with np.errstate(over="ignore"):
-            scaled = (rows.numbers - self.centre.astype(kind)) / self.unit.astype(kind)
+            scaled = (numbers - self.centre.astype(kind)) / self.unit.astype(kind)
         if (far := np.abs(scaled) > self.tail).any():
             excess = np.log1p(np.abs(scaled[far]) - self.tail).clip(max=30)
             scaled[far] = np.copysign(self.tail + excess, scaled[far])
-        numbers = np.ascontiguousarray(scaled, np.float32)
-        return RowDataset(rows, self, Ragged(codes, numbers, np.arange(len(codes) + 1)))
+        return Ragged(codes, np.ascontiguousarray(scaled, np.float32), np.arange(len(codes) + 1))
 
     def decode(self, codes: np.ndarray, scaled: np.ndarray) -> Any:
         numbers = scaled * self.unit + self.centre
@@ -221,6 +225,20 @@ class RowDataset(EncodedDataset):
         return flat_aggregates(
             fitted.categories, self.data.codes, fitted.numbers, self.rows.numbers
         )
+
+    def plain_tables(self) -> dict[str, PlainTable]:
+        table = PlainTable(
+            kind=STATIC,
+            events=replace(self.data, numbers=self.rows.numbers.clip(-LARGEST, LARGEST)),
+            rows=np.arange(len(self)),
+            entities=np.arange(len(self)),
+            categories=self.preprocessor.categories,
+            numbers=self.preprocessor.numbers,
+        )
+        return {ONLY_TABLE: table}
+
+    def edited_batch(self, histories: np.ndarray, name: str, edited: PlainTable) -> RaggedDict:
+        return RaggedDict.of(self.preprocessor.scaled(edited.events.codes, edited.events.numbers))
 
     def cells(self, decoded: Ragged) -> Cells:
         """Numbers, then categories, which is the order of the network's losses too."""

@@ -7,13 +7,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from seqpress.inputs.static import STATIC
 from seqpress.inputs.texts import Texts
 from seqpress.io.table import Log
 from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.aggregates import Aggregates, text_aggregates, word_traits
 from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset
+from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.preprocessing.tokens import UNKNOWN, Tokens
-from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict
+from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict, TextEvents
 
 CAPTION = 200  # characters
 
@@ -63,6 +65,25 @@ class TextDataset(EncodedDataset):
 
     def readable_features(self) -> Aggregates:
         return word_traits(self.texts)
+
+    def plain_tables(self) -> dict[str, PlainTable]:
+        (name,) = self.field_names
+        rows = np.arange(len(self), dtype=np.int32)
+        offsets = np.arange(len(self) + 1)
+        no_numbers = np.empty((len(self), 0), np.float32)
+        table = PlainTable(
+            kind=STATIC,
+            events=Ragged(no_numbers.astype(np.int32), no_numbers, offsets),
+            rows=rows,
+            entities=rows,
+            rich={name: TextEvents(rows[:, None], no_numbers, offsets, self.data)},
+            tokens={name: self.tokens},
+        )
+        return {ONLY_TABLE: table}
+
+    def edited_batch(self, histories: np.ndarray, name: str, edited: PlainTable) -> RaggedDict:
+        events = edited.texts(self.field_names[0])
+        return RaggedDict.of(events.texts.take(events.codes[:, 0]))
 
     def cells(self, decoded: Ragged) -> Cells:
         texts = pl.Series(self.field_names[0], self.tokens.decode(decoded), pl.String)

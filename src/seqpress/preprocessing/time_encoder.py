@@ -52,14 +52,7 @@ class TimeEncoder:
         columns = [scaler.scale(measures[name]) for name, scaler in self.scalers.items()]
         columns.append(measures["gap"] != 0)
         if self.cycles:
-            local = times.astype(np.int64)
-            if self.reading.zone not in (None, "UTC"):
-                local = (
-                    self.reading.datetimes(times)
-                    .dt.replace_time_zone(None)
-                    .dt.epoch("us")
-                    .to_numpy()
-                )
+            local = self.reading.local(times)
             for period in self.cycles.values():
                 angle = (local % period * (2 * np.pi / period)).astype(np.float32)
                 columns += [np.sin(angle), np.cos(angle)]
