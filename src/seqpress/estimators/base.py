@@ -5,7 +5,7 @@ import inspect
 import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from seqpress.log import log
 from seqpress.nn.stored import StoredNetwork
 from seqpress.persistence import model_file
 from seqpress.persistence.records import from_stored, to_stored
+from seqpress.preprocessing.baseline import Baseline, baselines_of
 from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.ragged import Layout
 from seqpress.scratch import check_replaceable, remove_abandoned_folders
@@ -65,9 +66,20 @@ class Setup(NamedTuple):
     default_steps: int
     parts: Iterable[Any]  # the input, for a transform that follows
     sample: Any  # the part of it whose vectors go to TensorBoard
+    fitted: EncodedDataset  # what the fit learns from
     examples: EncodedDataset  # a few entities, by which the columns are described
     parameters: dict[str, Any]  # as the model applies them
     labelled: np.ndarray = np.zeros(0)
+
+
+@dataclass(frozen=True)
+class EncodedParts:
+    parts: Iterable[Any]
+    preprocessor: Preprocessor
+    log: Log
+
+    def __iter__(self) -> Iterator[EncodedDataset]:
+        return (self.preprocessor.encode(part, self.log) for part in self.parts)
 
 
 def _fingerprint(preprocessor: Preprocessor, embedder: Embedder) -> str:
@@ -108,6 +120,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
     preprocessor_: Preprocessor
     embedder_: Embedder
     networks_: dict[str, Any]  # each table's decoder, as a `StoredNetwork`
+    baselines_: dict[str, Baseline] | None  # by table; a model from before format 6 has none
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
     fingerprint_: str  # which a model file keeps, so that no migration changes it
@@ -156,6 +169,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         remove_abandoned_folders()
         rng = np.random.default_rng(parameters.seed_of(self.random_state))
         setup = self._set_up(request, y, validation, rng, earlier)
+        baselines = baselines_of(setup.fitted.plain_tables())
 
         def export(history: list[dict[str, Any]]) -> dict[str, Any]:
             embedder, networks = setup.fit.export()
@@ -165,6 +179,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
                 preprocessor=setup.preprocessor,
                 embedder=embedder,
                 networks=networks,
+                baselines=baselines,
                 labelled=setup.labelled,
                 fingerprint=_fingerprint(setup.preprocessor, embedder),
             )
@@ -188,6 +203,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             self.preprocessor_ = setup.preprocessor
             self.history_ = callback.history
             self.fitted_parameters_ = setup.parameters
+            self.baselines_ = baselines
             self.labelled_ = setup.labelled
             self.fingerprint_ = _fingerprint(self.preprocessor_, self.embedder_)
             if callback.board:
@@ -293,6 +309,13 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         (part,) = self._read(Request(X))
         return self.preprocessor_.encode(part, self.log)
 
+    def encode_parts(self, X: Any, **cutoffs: Any) -> Iterable[EncodedDataset]:
+        """As `encode`, but one part of `X` at a time, as often as it is iterated over.
+
+        `cutoffs` are those that `transform` takes.
+        """
+        return EncodedParts(self._read(Request(X, **cutoffs)), self.preprocessor_, self.log)
+
     def embed(self, dataset: EncodedDataset) -> np.ndarray:
         """The (n, dim) vectors of a `dataset` that `encode` gave."""
         return self.embedder_.embed_all(dataset.batches(), len(dataset))
@@ -394,6 +417,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         preprocessor: Preprocessor,
         embedder: Embedder,
         networks: dict[str, StoredNetwork],
+        baselines: dict[str, Baseline] | None,
         labelled: np.ndarray,
         fingerprint: str,
     ) -> dict[str, Any]:
@@ -408,6 +432,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
                 name: {"config": to_stored(network.config), "weights": network.weights}
                 for name, network in networks.items()
             },
+            "baselines": to_stored(baselines),
             "labelled": labelled,
             "fingerprint": fingerprint,
         }
@@ -422,6 +447,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             preprocessor=self.preprocessor_,
             embedder=self.embedder_,
             networks=self.networks_,
+            baselines=self.baselines_,
             labelled=self.labelled_,
             fingerprint=self.fingerprint_,
         )
@@ -442,6 +468,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         }
         model.history_ = content["history"]
         model.fitted_parameters_ = model._storable_parameters()
+        model.baselines_ = from_stored(dict[str, Baseline] | None, content["baselines"])
         model.labelled_ = content["labelled"]
         model.fingerprint_ = str(content["fingerprint"])
         return model

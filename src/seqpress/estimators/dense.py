@@ -354,7 +354,8 @@ class DenseAutoencoder(RowwiseAutoencoder):
         self.log(preprocessor.describe())
 
         layout = preprocessor.layout
-        encoded = preprocessor.encode(rows, self.log if earlier else silent).data
+        fitted = preprocessor.encode(rows, self.log if earlier else silent)
+        encoded = fitted.data
         config = self.network_.config if earlier else self._network_config(layout, encoded.numbers)
         split = sampling.split(ids, self.validation_fraction, VALIDATED)
         if validation is not None:
@@ -379,6 +380,7 @@ class DenseAutoencoder(RowwiseAutoencoder):
             default_steps=min(max(steps, FEWEST_STEPS), MOST_STEPS),
             parts=[given],
             sample=given,
+            fitted=fitted,
             examples=preprocessor.encode(rows.take(examples), silent),
             parameters=self._storable_parameters(),
         )

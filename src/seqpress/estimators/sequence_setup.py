@@ -140,6 +140,7 @@ def set_up(
         default_steps=STEPS if len(configs) == 1 else JOINT_STEPS,
         parts=sample.parts(later_reader),
         sample=sample.entities,
+        fitted=dataset,
         examples=dataset.take(example_rows(preprocessor.layouts, sample.entities.lengths)),
         parameters=applied,
         labelled=labelled,

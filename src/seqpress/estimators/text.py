@@ -258,6 +258,7 @@ class TextAutoencoder(RowwiseAutoencoder):
             default_steps=STEPS,
             parts=[given],
             sample=given,
+            fitted=TextDataset(Texts(texts), tokens, sequences.take(slice(len(texts)))),
             examples=preprocessor.encode(Texts(texts.gather(examples)), silent),
             parameters=applied,
         )

@@ -12,7 +12,7 @@ from seqpress.inputs.entities import Entities, EntityReader
 from seqpress.inputs.labels import Labels, read_labels, refuse_as_field
 from seqpress.inputs.matching import within
 from seqpress.inputs.partitions import Partitions
-from seqpress.inputs.parts import each_part
+from seqpress.inputs.parts import Parts
 from seqpress.inputs.roles import Request
 
 
@@ -35,7 +35,7 @@ class TrainingSample(NamedTuple):
     def parts(self, reader: EntityReader) -> Iterable[Entities]:
         """The whole input, for a transform that follows. `reader` is the fitted model's."""
         source = self.source
-        return [source] if isinstance(source, Entities) else each_part(source, reader)
+        return [source] if isinstance(source, Entities) else Parts(source, reader)
 
 
 def _labels(entities: Entities, reader: EntityReader, supervision: Supervision) -> Labels:
