@@ -1,5 +1,6 @@
 """How every analysis reads its input and its labels."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -16,23 +17,32 @@ from seqpress.io.table import Table, plain_name
 from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.ragged import ONLY_TABLE
 
+NOTHING = "There is nothing to analyse: the input is empty, or as_of is before it."
 CUTOFFS = ("as_of", "lookback", "lengths")
+
+
+def _check_cutoffs(model: Autoencoder, cutoffs: dict[str, Any]) -> None:
+    allowed = CUTOFFS if isinstance(model, SequenceAutoencoder) else ()
+    if foreign := [name for name in cutoffs if name not in allowed]:
+        raise SeqpressError(f"{listing(foreign)} does not apply to a {type(model).__name__}.")
+
+
+def open_parts(model: Autoencoder, data: Any, cutoffs: dict[str, Any]) -> Iterable[EncodedDataset]:
+    """Memory holds one at a time. They can be iterated over again."""
+    _check_cutoffs(model, cutoffs)
+    return model.encode_parts(data, **cutoffs)
 
 
 def open_dataset(
     model: Autoencoder, data: Any, cutoffs: dict[str, Any], labels: Any = None
 ) -> EncodedDataset:
-    allowed = CUTOFFS if isinstance(model, SequenceAutoencoder) else ()
-    if foreign := [name for name in cutoffs if name not in allowed]:
-        raise SeqpressError(f"{listing(foreign)} does not apply to a {type(model).__name__}.")
+    _check_cutoffs(model, cutoffs)
     if labels is not None and isinstance(model, SequenceAutoencoder):
         as_of = cutoff_for(labels, cutoffs.get("as_of"), model.reader().timed_roles, model.dialect)
         cutoffs = cutoffs | {"as_of": as_of}
     dataset = model.encode(data, **cutoffs)
     if not len(dataset):
-        raise SeqpressError(
-            "There is nothing to analyse: the input is empty, or as_of is before it."
-        )
+        raise SeqpressError(NOTHING)
     return dataset
 
 

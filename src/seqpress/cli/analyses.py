@@ -11,35 +11,13 @@ import seqpress
 from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
 from seqpress.cli.settings import READING, cutoffs, with_settings
 from seqpress.cli.sources import sources_of
+from seqpress.cli.tables import TableFile, show
 
 commands = typer.Typer()
 
 Label = Annotated[str | None, Option(help="The label's column: in --labels, or else in INPUT.")]
 LabelKind = Annotated[str, Option(help="auto, classes or number.")]
-TableFile = Annotated[
-    Path | None, Option("--output", "-o", help="Write .parquet or .csv, in place of printing.")
-]
 Top = Annotated[int, Option(min=1, help="How many entities.")]
-PRINTED = 200  # rows
-
-
-def _show(table: Any, output: Path | None, quiet: bool) -> None:
-    import polars as pl
-
-    if output:
-        seqpress.write_table(table, output)
-        return say(f"Wrote {len(table):,} rows to {output}.", quiet)
-    harmless = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
-    with pl.Config(
-        tbl_rows=PRINTED,
-        tbl_cols=20,
-        tbl_width_chars=200,
-        fmt_str_lengths=80,
-        tbl_formatting="NOTHING",
-        tbl_hide_dataframe_shape=len(table) <= PRINTED,
-        tbl_hide_column_data_types=True,
-    ):
-        typer.echo(table.with_columns(harmless))
 
 
 @commands.command()
@@ -121,7 +99,7 @@ def anomalies(
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    _show(seqpress.anomalies(fitted, data, top, causes, **arguments), output, quiet)
+    show(seqpress.anomalies(fitted, data, top, causes, **arguments), output, quiet)
 
 
 @commands.command()
@@ -142,7 +120,7 @@ def reconstruct(
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    _show(seqpress.reconstruction_table(fitted, data, **arguments), output, quiet)
+    show(seqpress.reconstruction_table(fitted, data, **arguments), output, quiet)
 
 
 @commands.command()
@@ -165,7 +143,7 @@ def forecast(
         raise seqpress.SeqpressError("There is no forecast: it needs a model of an event log.")
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
     if not output:
-        return _show(fitted.forecast(data, **arguments), None, quiet)
+        return show(fitted.forecast(data, **arguments), None, quiet)
     seqpress.write_table(fitted.forecast_parts(data, **arguments), output)
     say(f"Wrote the forecast to {output}.", quiet)
 
@@ -176,7 +154,7 @@ def columns(model: Model, output: TableFile = None, quiet: Quiet = False) -> Non
     seqpress.check_outputs([model], table=output)
     table = seqpress.load(model).describe_columns()
     if output:
-        return _show(table, output, quiet)
+        return show(table, output, quiet)
     width = table["column"].str.len_chars().max()
     for name, meaning in table.rows():
         typer.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{name:{width}}  {meaning}"))
@@ -192,4 +170,4 @@ def similar(
 ) -> None:
     """List the entities that are most like one."""
     seqpress.check_outputs([vectors], table=output)
-    _show(seqpress.similar(vectors, to, top), output, quiet)
+    show(seqpress.similar(vectors, to, top), output, quiet)

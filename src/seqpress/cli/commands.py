@@ -147,14 +147,6 @@ def info(model: Model) -> None:
 
 
 @commands.command()
-def fingerprint(
-    source: Annotated[Path, typer.Argument(metavar="FILE", help="A model, or Parquet vectors.")],
-) -> None:
-    """Print which model this is, or which one made these vectors."""
-    typer.echo(seqpress.fingerprint(source))
-
-
-@commands.command()
 def demo(
     output: Annotated[Path, Option("--output", "-o", help="The picture.")] = Path(
         "seqpress-demo.png"

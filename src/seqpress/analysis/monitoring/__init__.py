@@ -1,0 +1,1 @@
+"""Whether an input still looks like the fitted data."""
