@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from seqpress.analysis.curves import curve_experiment
     from seqpress.analysis.evaluation import evaluate
     from seqpress.analysis.fingerprints import fingerprint
+    from seqpress.analysis.monitoring.drift import drift
     from seqpress.analysis.neighbours import similar
     from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
+    from seqpress.analysis.reasons.explain import explain, importance
     from seqpress.analysis.reports import report
     from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
     from seqpress.estimators.dense import DenseAutoencoder
@@ -33,8 +35,11 @@ __all__ = [
     "anomalies",
     "check_outputs",
     "curve_experiment",
+    "drift",
     "evaluate",
+    "explain",
     "fingerprint",
+    "importance",
     "load",
     "plot_history",
     "plot_reconstruction",
@@ -52,6 +57,9 @@ _HOMES = {
     "anomalies": "analysis.tables",
     "reconstruction_table": "analysis.tables",
     "fingerprint": "analysis.fingerprints",
+    "drift": "analysis.monitoring.drift",
+    "explain": "analysis.reasons.explain",
+    "importance": "analysis.reasons.explain",
     "evaluate": "analysis.evaluation",
     "report": "analysis.reports",
     "similar": "analysis.neighbours",

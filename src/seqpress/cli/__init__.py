@@ -5,12 +5,14 @@ import gc
 import signal
 import sys
 
-from seqpress.cli import analyses, commands
+from seqpress.cli import analyses, commands, entities, monitoring
 from seqpress.cli.common import app
 from seqpress.errors import SeqpressError
 
 app.add_typer(commands.commands)
 app.add_typer(analyses.commands)
+app.add_typer(entities.commands)
+app.add_typer(monitoring.commands)
 
 
 def main() -> None:
