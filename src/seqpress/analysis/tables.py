@@ -9,13 +9,17 @@ from seqpress.analysis.inputs import open_dataset
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder
 from seqpress.estimators.documentation import documented
+from seqpress.estimators.step_scores import score_steps
 from seqpress.io.frames import dedupe_names, keyed, to_input_type
 from seqpress.preprocessing.dataset import EncodedDataset, merge_cells
+from seqpress.preprocessing.entities import EntityDataset
 
 
 def highest_scores(
     model: Autoencoder, dataset: EncodedDataset, top: int | None, causes: int
 ) -> pl.DataFrame:
+    if isinstance(dataset, EntityDataset) and getattr(model, "window", None):
+        return score_steps(dataset, model.reconstructor).highest(top, causes)
     reconstructor = model.reconstructor()
     scores = reconstructor.anomaly_scores(dataset)
     rows = np.argsort(-scores, kind="stable")[:top]
@@ -27,7 +31,10 @@ def highest_scores(
 
 @documented(top="How many entities to list; None for all.")
 def anomalies(model: Any, X: Any, top: int | None = 10, causes: int = 3, **cutoffs: Any) -> Any:
-    """The `top` strangest entities, each with the steps and fields that add most to its score."""
+    """The `top` strangest entities, each with the steps and fields that add most to its score.
+
+    A model with `window` lists distinct steps, such as days, as `step_scores` ranks them.
+    """
     parameters.check({"top": top, "causes": causes})
     dataset = open_dataset(model, X, cutoffs)
     return to_input_type(highest_scores(model, dataset, top, causes), X)

@@ -1,17 +1,27 @@
 """The commands that look into a model and its vectors."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import seqpress
-from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
+from seqpress.cli.common import (
+    AsOf,
+    Device,
+    Input,
+    Labels,
+    Lookback,
+    Model,
+    Quiet,
+    opened,
+    say,
+    sequence_model,
+)
 from seqpress.cli.settings import READING, cutoffs, with_settings
 from seqpress.cli.sources import sources_of
-from seqpress.cli.tables import TableFile, show
+from seqpress.cli.tables import TableFile, harmless, show
 
 commands = typer.Typer()
 
@@ -104,6 +114,30 @@ def anomalies(
 
 @commands.command()
 @with_settings(READING)
+def step_scores(
+    model: Model,
+    inputs: Input,
+    *,
+    settings: dict[str, Any],
+    output: TableFile = None,
+    as_of: AsOf = None,
+    lookback: Lookback = None,
+    device: Device = "auto",
+    quiet: Quiet = False,
+) -> None:
+    """Score how strange each step or event is."""
+    data, paths = sources_of(inputs)
+    seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
+    fitted = sequence_model(opened(model, settings, device, quiet), "step-scores")
+    arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
+    if not output:
+        return show(fitted.step_scores(data, **arguments), None, quiet)
+    seqpress.write_table(fitted.step_score_parts(data, **arguments), output)
+    say(f"Wrote the scores to {output}.", quiet)
+
+
+@commands.command()
+@with_settings(READING)
 def reconstruct(
     model: Model,
     inputs: Input,
@@ -157,17 +191,4 @@ def columns(model: Model, output: TableFile = None, quiet: Quiet = False) -> Non
         return show(table, output, quiet)
     width = table["column"].str.len_chars().max()
     for name, meaning in table.rows():
-        typer.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{name:{width}}  {meaning}"))
-
-
-@commands.command()
-def similar(
-    vectors: Annotated[Path, Argument(metavar="VECTORS", help="What transform or embed wrote.")],
-    to: Annotated[str, Option(help="The id to find neighbours for.")],
-    top: Top = 10,
-    output: TableFile = None,
-    quiet: Quiet = False,
-) -> None:
-    """List the entities that are most like one."""
-    seqpress.check_outputs([vectors], table=output)
-    show(seqpress.similar(vectors, to, top), output, quiet)
+        typer.echo(harmless(f"{name:{width}}  {meaning}"))

@@ -46,6 +46,12 @@ def opened(model: Path, settings: dict[str, Any], device: str, quiet: bool) -> A
     return configure(seqpress.load(model, device=device, verbose=not quiet), settings)
 
 
+def sequence_model(model: Any, command: str) -> Any:
+    if not isinstance(model, seqpress.SequenceAutoencoder):
+        raise seqpress.SeqpressError(f"{command} needs a model of an event log or of series.")
+    return model
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version

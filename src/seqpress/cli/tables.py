@@ -1,5 +1,6 @@
 """Print a command's table, or write it to a file."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +16,18 @@ TableFile = Annotated[
 PRINTED = 200  # rows
 
 
+def harmless(line: str) -> str:
+    """Without the characters that would control a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
+
+
 def show(table: Any, output: Path | None, quiet: bool) -> None:
     import polars as pl
 
     if output:
         seqpress.write_table(table, output)
         return say(f"Wrote {len(table):,} rows to {output}.", quiet)
-    harmless = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
+    printable = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
     with pl.Config(
         tbl_rows=PRINTED,
         tbl_cols=20,
@@ -31,4 +37,4 @@ def show(table: Any, output: Path | None, quiet: bool) -> None:
         tbl_hide_dataframe_shape=len(table) <= PRINTED,
         tbl_hide_column_data_types=True,
     ):
-        typer.echo(table.with_columns(harmless))
+        typer.echo(table.with_columns(printable))

@@ -55,8 +55,8 @@ class Reconstructor:
             start += len(batch)
         return float(np.concatenate(losses).mean())
 
-    def _excess(self, dataset: EncodedDataset) -> tuple[Cells, np.ndarray]:
-        """All cells, and how much each adds to its entity's score: (events, fields)."""
+    def excess(self, dataset: EncodedDataset, per_event: bool) -> tuple[Cells, np.ndarray]:
+        """All cells, and what each adds to its event's or its entity's score: (events, fields)."""
         parts = self._each_batch(lambda network, *x: network.field_losses(*x), dataset)
         by_table = {}
         excess = []
@@ -64,41 +64,47 @@ class Reconstructor:
             expected = concatenate([events for events, _ in own])
             losses = np.concatenate([losses for _, losses in own])
             by_table[name], losses = dataset.table(name).loss_cells(expected, losses)
-            excess.append(losses / expected.lengths[by_table[name].owners, None])
+            lengths = expected.lengths[by_table[name].owners, None]
+            excess.append(losses if per_event else losses / lengths)
         cells, order = merge_cells(by_table)
         return cells, block_diag(*excess)[order]
 
     def causes(
         self, dataset: EncodedDataset, keys: pl.DataFrame, scores: np.ndarray, most: int
     ) -> pl.DataFrame:
-        """For each entity its score, once for each of the cells that add most to it."""
-        cells, excess = self._excess(dataset)
-        events, fields = np.nonzero(excess > 0)
-        owners = cells.owners[events]
-        added = excess[events, fields]
-        order = np.lexsort((-added, owners))
-        firsts = offsets_of(np.bincount(owners, minlength=len(dataset)))
-        top = order[np.arange(len(order)) - firsts[owners[order]] < most]
-        events = events[top]
-        fields = fields[top]
+        return causes_table(*self.excess(dataset, per_event=False), keys, scores, most)
 
-        def picked(columns: list[pl.Series]) -> pl.Series:
-            by_field = (as_words(x.gather(events[fields == i])) for i, x in enumerate(columns))
-            return pl.concat(by_field).gather(np.argsort(fields, kind="stable").argsort())
 
-        share = added[top] / np.bincount(owners, added, len(dataset))[owners[top]]
-        causes = pl.DataFrame(
-            [
-                *(column.gather(events) for column in cells.places),
-                pl.Series("field", [column.name for column in cells.values]).gather(fields),
-                picked(cells.values).alias("value"),
-                picked(cells.expected).alias("expected"),
-                pl.Series("share", share, pl.Float32),
-            ]
-        )
-        # An entity with nothing amiss keeps one row.
-        with_cause = pl.DataFrame({"owner": owners[top]}).with_row_index()
-        rows = pl.DataFrame({"owner": np.arange(len(dataset))})
-        rows = rows.join(with_cause, "owner", "left", maintain_order="left_right")
-        scored = keyed(keys, pl.DataFrame({"score": scores}))[rows["owner"]]
-        return keyed(scored, causes.select(pl.all().gather(rows["index"])))
+def causes_table(
+    cells: Cells, excess: np.ndarray, keys: pl.DataFrame, scores: np.ndarray, most: int
+) -> pl.DataFrame:
+    """For each owner its score, once for each of the cells that add most to it."""
+    events, fields = np.nonzero(excess > 0)
+    owners = cells.owners[events]
+    added = excess[events, fields]
+    order = np.lexsort((-added, owners))
+    firsts = offsets_of(np.bincount(owners, minlength=len(scores)))
+    top = order[np.arange(len(order)) - firsts[owners[order]] < most]
+    events = events[top]
+    fields = fields[top]
+
+    def picked(columns: list[pl.Series]) -> pl.Series:
+        by_field = (as_words(x.gather(events[fields == i])) for i, x in enumerate(columns))
+        return pl.concat(by_field).gather(np.argsort(fields, kind="stable").argsort())
+
+    share = added[top] / np.bincount(owners, added, len(scores))[owners[top]]
+    causes = pl.DataFrame(
+        [
+            *(column.gather(events) for column in cells.places),
+            pl.Series("field", [column.name for column in cells.values]).gather(fields),
+            picked(cells.values).alias("value"),
+            picked(cells.expected).alias("expected"),
+            pl.Series("share", share, pl.Float32),
+        ]
+    )
+    # An entity with nothing amiss keeps one row.
+    with_cause = pl.DataFrame({"owner": owners[top]}).with_row_index()
+    rows = pl.DataFrame({"owner": np.arange(len(scores))})
+    rows = rows.join(with_cause, "owner", "left", maintain_order="left_right")
+    scored = keyed(keys, pl.DataFrame({"score": scores}))[rows["owner"]]
+    return keyed(scored, causes.select(pl.all().gather(rows["index"])))

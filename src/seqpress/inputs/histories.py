@@ -58,6 +58,18 @@ class Histories:
         starts = offsets_of(used)[starts]
         return replace(taken, rows=self.rows.filter(used), starts=starts, times=times, tied=tied)
 
+    def without_windows(self) -> Self:
+        """Of all the windows of an input: one history per entity, keyed as its first window."""
+        firsts = np.flatnonzero(np.diff(self.entities(), prepend=-1))
+        starts = self.starts[firsts]
+        return replace(
+            self,
+            keys=self.keys[firsts],
+            starts=starts,
+            lengths=np.diff(starts, append=len(self.rows)),
+            cutoff_times=None if self.cutoff_times is None else self.cutoff_times[firsts],
+        )
+
     def between(self, entities: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Self:
         """Of whole entities: the events of each of `entities` with lower <= time < upper."""
         assert self.times is not None

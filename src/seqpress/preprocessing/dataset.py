@@ -25,6 +25,14 @@ class Cells(NamedTuple):
     values: list[pl.Series]
     expected: list[pl.Series]
 
+    def take(self, events: np.ndarray) -> "Cells":
+        return Cells(
+            owners=self.owners[events],
+            places=self.places[events],
+            values=[column.gather(events) for column in self.values],
+            expected=[column.gather(events) for column in self.expected],
+        )
+
     def table(self, keys: pl.DataFrame) -> pl.DataFrame:
         """The entities' `keys`, the places, then each field beside FIELD_reconstructed."""
         leading = dedupe_names(self.values, [*keys[self.owners], *self.places])
