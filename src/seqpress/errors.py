@@ -16,7 +16,8 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
 
 
-def missing_package(package: str, purpose: str) -> SeqpressError:
+def missing_package(module: str, purpose: str) -> SeqpressError:
+    package = {"faiss": "faiss-cpu"}.get(module, module)
     return SeqpressError(
         f'{purpose} needs the package "{package}", which a scoring-only install leaves out. '
         f'Run "pip install {package}", or install all of seqpress with "pip install ." in a clone.'
