@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from seqpress.analysis.evaluation import evaluate
     from seqpress.analysis.fingerprints import fingerprint
     from seqpress.analysis.monitoring.drift import drift
-    from seqpress.analysis.neighbours import similar
+    from seqpress.analysis.neighbours import similar, similarity_space
     from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
     from seqpress.analysis.reasons.explain import explain, importance
     from seqpress.analysis.reports import report
+    from seqpress.analysis.segments import Segments, segment
     from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
     from seqpress.estimators.dense import DenseAutoencoder
     from seqpress.estimators.featurizer import EntityFeaturizer
@@ -28,6 +29,7 @@ __all__ = [
     "EntityFeaturizer",
     "PretrainedClassifier",
     "PretrainedRegressor",
+    "Segments",
     "SeqpressError",
     "SequenceAutoencoder",
     "TextAutoencoder",
@@ -46,7 +48,9 @@ __all__ = [
     "plot_vectors",
     "reconstruction_table",
     "report",
+    "segment",
     "similar",
+    "similarity_space",
     "write_table",
     "write_vectors",
 ]
@@ -60,6 +64,9 @@ _HOMES = {
     "drift": "analysis.monitoring.drift",
     "explain": "analysis.reasons.explain",
     "importance": "analysis.reasons.explain",
+    "similarity_space": "analysis.neighbours",
+    "segment": "analysis.segments",
+    "Segments": "analysis.segments",
     "evaluate": "analysis.evaluation",
     "report": "analysis.reports",
     "similar": "analysis.neighbours",

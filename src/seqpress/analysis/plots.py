@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from sklearn.utils.validation import check_is_fitted
 
+from seqpress.analysis.clusters import Clusters
 from seqpress.analysis.inputs import open_dataset
 from seqpress.analysis.maps import MAPPED, groups_of, map_of
-from seqpress.analysis.neighbours import rows_of
+from seqpress.analysis.neighbours import last_rows
 from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import read_labels
 from seqpress.inputs.matching import POSITION
@@ -68,13 +69,13 @@ def plot_history(model: Any, ax: Axes | None = None) -> Axes:
 
 @documented(labels="Labels, keyed by id or in the vectors' order.")
 def plot_vectors(vectors: Any, labels: Any = None, ax: Axes | None = None) -> Axes:
-    """A map of what `transform` gave, coloured by `labels` (keyed by id) or else by cluster."""
+    """A map of what `transform` gave, coloured by `labels` (keyed by id) or else by segment."""
     keys, values = read_vectors(vectors)
     if labels is not None:
         ids = None if keys.columns == [POSITION] else keys
         labels = read_labels(labels, ids, len(keys), None, "auto", Dialect(), silent)
     rows = np.random.default_rng(0).permutation(len(keys))[:MAPPED]
-    chart = map_of(values[rows])
+    chart = map_of(values[rows], Clusters.fit(values[rows]))
     ax = _axes(ax)
     x, y = chart.points.T
     style: dict[str, Any] = {"s": 9, "alpha": 0.7, "linewidths": 0}
@@ -133,11 +134,7 @@ def plot_reconstruction(
 ) -> Axes:
     """One entity beside its decoding."""
     dataset = open_dataset(model, X, cutoffs)
-    row = (
-        np.flatnonzero(rows_of(dataset.named_keys, entity))[-1:]
-        if entity is not None
-        else np.arange(1)
-    )
+    row = np.arange(1) if entity is None else last_rows(dataset.named_keys, [entity])
     cells, field = _table_of(model.reconstructor().cells(dataset.take(row)), field)
     name, given, decoded = _lines(cells, field)
     ax = _axes(ax)

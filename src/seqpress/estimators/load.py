@@ -24,6 +24,8 @@ def load(path: str | os.PathLike[str], *, device: str = "auto", verbose: bool = 
     """Load a saved model of any kind. No code from the file is run, and PyTorch is not needed."""
     parameters.check({"device": device})
     content = model_file.read(path)
+    if "segments" in content:
+        raise SeqpressError(f"{path} holds segments, and no model. Open it with Segments.load.")
     try:
         content = migrations.upgrade(content)
         return ESTIMATORS[content["estimator"]].from_stored(content, device, verbose)

@@ -107,6 +107,7 @@ RULES: dict[str, Rule] = {
     ),
     "causes": _whole(0),
     "top": _optional(_whole(1)),
+    "k": _optional(_whole(1, 1000)),
     "folds": _whole(2, 100),
     "log_dir": _optional((lambda x: isinstance(x, str | os.PathLike), "a folder's path")),
     "dim": WIDTH,

@@ -50,6 +50,13 @@ class Aggregates(NamedTuple):
         logged = [is_logged for part in parts for is_logged in part.logged]
         return cls(names, np.hstack([part.values for part in parts]), logged)
 
+    def named(self, names: list[str]) -> Self:
+        """These columns. One that it lacks, such as a word's, is zero."""
+        places = {name: i for i, name in enumerate(self.names)}
+        columns = [places.get(name, -1) for name in names]
+        values = np.where(np.array(columns) >= 0, self.values[:, columns], 0)
+        return type(self)(names, values, [i >= 0 and self.logged[i] for i in columns])
+
     def renamed(self, prefix: str) -> Self:
         return self._replace(names=[prefix + name for name in self.names])
 
@@ -85,15 +92,17 @@ def _of_time(events: Events, batch: Ragged) -> Iterator[Column]:
     yield f"longest gap{unit}", np.log1p(gap[HIGH]), True
 
 
-def _of_number(name: str, values: np.ndarray, batch: Ragged) -> Iterator[Column]:
+def _of_number(name: str, values: np.ndarray, batch: Ragged, readable: bool) -> Iterator[Column]:
     statistics = _statistics(signed_log(values), batch)
-    for word, which in (("typical", MEAN), ("lowest", LOW), ("highest", HIGH), ("last", LAST)):
+    if readable:
+        yield f"mean {name}", signed_log(_statistics(values, batch)[MEAN]), True
+    else:
+        yield f"typical {name}", statistics[MEAN], True
+    for word, which in (("lowest", LOW), ("highest", HIGH), ("last", LAST)):
         yield f"{word} {name}", statistics[which], True
-    yield (
-        f"relative spread of {name}",
-        np.where(statistics[PRESENT] > 1, statistics[SPREAD], np.nan),
-        False,
-    )
+    if not readable:
+        spread = np.where(statistics[PRESENT] > 1, statistics[SPREAD], np.nan)
+        yield f"relative spread of {name}", spread, False
     totals = np.bincount(batch.owners, np.nan_to_num(values), len(batch))
     yield f"total {name}", signed_log(totals), True
 
@@ -166,11 +175,12 @@ def joined_texts(texts: pl.Series, batch: Ragged) -> pl.Series:
 
 
 def event_aggregates(
-    events: Events, fields: Fields, codes: np.ndarray, rows: pl.DataFrame
+    events: Events, fields: Fields, codes: np.ndarray, rows: pl.DataFrame, readable: bool
 ) -> Aggregates:
     """Recency, frequency, gaps, numeric statistics, category shares and means by category.
 
-    `codes` and `rows` hold the events, history after history.
+    `codes` and `rows` hold the events, history after history. `readable` features are those that
+    a reader can check by hand.
     """
     given = [as_numbers(rows[field.name], rows[ROW], events.table) for field in fields.numbers]
     numbers = np.array(given).reshape(len(given), len(rows)).T.clip(-1e30, 1e30)
@@ -183,7 +193,7 @@ def event_aggregates(
         yield from (("events", batch.lengths, False), ("events", np.log1p(batch.lengths), True))
         yield from _of_time(events, batch)
         for field, values in zip(fields.numbers, batch.numbers.T, strict=True):
-            yield from _of_number(field.name, values, batch)
+            yield from _of_number(field.name, values, batch, readable)
         for index in range(len(fields.categories)):
             yield from _of_category(fields, index, batch)
 

@@ -1,6 +1,5 @@
 """One table of events or of series after preprocessing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -24,7 +23,9 @@ from seqpress.preprocessing.aggregates import (
     Aggregates,
     event_aggregates,
     joined_texts,
+    text_aggregates,
     vector_aggregates,
+    word_traits,
 )
 from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
 from seqpress.preprocessing.fields import LARGEST, Fields, encode_categories
@@ -245,11 +246,11 @@ class EventDataset:
             rich_rows={name: x.gather(slice(None), whole) for name, x in table.rich.items()},
         )._with_ordered_ties()
 
-    def aggregates(self, of_texts: Callable[[pl.Series], Aggregates]) -> Aggregates:
-        """`of_texts` describes each entity's joined texts."""
+    def aggregates(self, readable: bool) -> Aggregates:
+        of_texts = word_traits if readable else text_aggregates
         codes = self.rows.codes[self._rows_of(slice(None))]
         rows = self.originals()
-        parts = [event_aggregates(self.events, self.fields, codes, rows)]
+        parts = [event_aggregates(self.events, self.fields, codes, rows, readable)]
         for name in self.rich_rows:
             own = self.rich_batch(name, slice(None))
             if isinstance(own, TextEvents):
@@ -262,6 +263,10 @@ class EventDataset:
     def _decoded_rows(self) -> slice | np.ndarray:
         """Of the `originals`."""
         return self._all_steps.rows if self._all_steps else slice(None)
+
+    def cell_rows(self) -> np.ndarray:
+        """For each event of `cells`, its row. Overlapping windows share theirs."""
+        return ranges(self.histories.starts, self.histories.lengths)[self._decoded_rows]
 
     def _at_rows(self, decoded: Ragged) -> Ragged:
         return self._all_steps.with_rows(decoded) if self._all_steps else decoded
