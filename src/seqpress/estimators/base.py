@@ -121,6 +121,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
     embedder_: Embedder
     networks_: dict[str, Any]  # each table's decoder, as a `StoredNetwork`
     baselines_: dict[str, Baseline] | None  # by table; a model from before format 6 has none
+    category_vectors_: dict[str, list[np.ndarray]] | None  # by table, then by field
     history_: list[dict[str, Any]]
     fitted_parameters_: dict[str, Any]
     fingerprint_: str  # which a model file keeps, so that no migration changes it
@@ -172,7 +173,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         baselines = baselines_of(setup.fitted.plain_tables())
 
         def export(history: list[dict[str, Any]]) -> dict[str, Any]:
-            embedder, networks = setup.fit.export()
+            embedder, networks, category_vectors = setup.fit.export()
             return self._stored(
                 fitted_parameters=setup.parameters,
                 history=history,
@@ -180,6 +181,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
                 embedder=embedder,
                 networks=networks,
                 baselines=baselines,
+                category_vectors=category_vectors,
                 labelled=setup.labelled,
                 fingerprint=_fingerprint(setup.preprocessor, embedder),
             )
@@ -197,7 +199,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             callback.resume()
         with callback:
             setup.fit.run(self._train_config(setup.default_steps), device, callback)
-            embedder, networks = setup.fit.export()
+            embedder, networks, self.category_vectors_ = setup.fit.export()
             self.embedder_ = with_meanings(embedder, setup.examples)
             self.networks_ = networks
             self.preprocessor_ = setup.preprocessor
@@ -418,6 +420,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         embedder: Embedder,
         networks: dict[str, StoredNetwork],
         baselines: dict[str, Baseline] | None,
+        category_vectors: dict[str, list[np.ndarray]] | None,
         labelled: np.ndarray,
         fingerprint: str,
     ) -> dict[str, Any]:
@@ -433,6 +436,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
                 for name, network in networks.items()
             },
             "baselines": to_stored(baselines),
+            "category_vectors": category_vectors,
             "labelled": labelled,
             "fingerprint": fingerprint,
         }
@@ -448,6 +452,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
             embedder=self.embedder_,
             networks=self.networks_,
             baselines=self.baselines_,
+            category_vectors=self.category_vectors_,
             labelled=self.labelled_,
             fingerprint=self.fingerprint_,
         )
@@ -469,6 +474,7 @@ class Autoencoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta, auto_wrap_
         model.history_ = content["history"]
         model.fitted_parameters_ = model._storable_parameters()
         model.baselines_ = from_stored(dict[str, Baseline] | None, content["baselines"])
+        model.category_vectors_ = content["category_vectors"]
         model.labelled_ = content["labelled"]
         model.fingerprint_ = str(content["fingerprint"])
         return model

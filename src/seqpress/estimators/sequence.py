@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from seqpress.errors import SeqpressError, listing
 from seqpress.estimators import outputs
 from seqpress.estimators.base import Autoencoder, Setup
+from seqpress.estimators.category_vectors import value_table
 from seqpress.estimators.documentation import documented
 from seqpress.estimators.forks import works_after_fork
 from seqpress.estimators.parameters import Names, names
 from seqpress.estimators.pipelines import refuse_keyed_step
+from seqpress.estimators.step_scores import score_steps
 from seqpress.inputs import items
 from seqpress.inputs.entities import Entities, EntityReader
 from seqpress.inputs.parts import read_parts
@@ -296,6 +298,40 @@ class SequenceAutoencoder(Autoencoder):
         """The decoder's mean loss per event; higher is stranger."""
         dataset = self.encode(X, as_of=as_of, lookback=lookback, lengths=lengths)
         return self._anomaly_result(dataset, causes, X)
+
+    @documented()
+    def step_scores(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> Any:
+        """The keys, the time and a `score` for each step or event; higher is stranger."""
+        parts = self.step_score_parts(X, as_of=as_of, lookback=lookback, lengths=lengths)
+        return to_input_type(pl.concat(parts), X)
+
+    @documented()
+    def step_score_parts(
+        self, X: Any, *, as_of: Any = None, lookback: Any = None, lengths: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """What `step_scores` gives, as Polars frames. Memory holds one part of `X` at a time."""
+        parts = self._read(Request(X, as_of, lookback, lengths))
+        time_name = next(iter(self.reader().timed_roles.time), "time")
+        datasets = (self.preprocessor_.encode(part, self.log) for part in parts)
+        return (
+            with_id_columns(score_steps(x, self.reconstructor).table(time_name)) for x in datasets
+        )
+
+    @documented(field='A category field, or "table.field".')
+    def category_vectors(self, field: str) -> pl.DataFrame:
+        """Each value of the field, from the commonest, and a vector of length 1.
+
+        Values that occur in like entities have a high cosine.
+        """
+        check_is_fitted(self)
+        if not self.category_vectors_:
+            raise SeqpressError(
+                "This model has no category vectors: it is a checkpoint, or from before "
+                "seqpress 0.3. Fit it again, or continue its fit."
+            )
+        return value_table(self.preprocessor_, self.category_vectors_, field)
 
     @works_after_fork
     @documented()

@@ -128,8 +128,9 @@ def from_format_4(content: Stored) -> Stored:
 
 
 def from_format_5(content: Stored) -> Stored:
-    """Format 5 has no baselines, and no fingerprint: the file's checksum becomes that."""
-    return content | {"format": 6, "fingerprint": content["checksum"][:16], "baselines": None}
+    """Format 5 keeps no baselines or category vectors. Its checksum becomes its fingerprint."""
+    absent = {"baselines": None, "category_vectors": None}
+    return content | absent | {"format": 6, "fingerprint": content["checksum"][:16]}
 
 
 STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4, 5: from_format_5}

@@ -33,6 +33,7 @@ class JointData(NamedTuple):
     size: int
     labels: np.ndarray | None = None  # (size, outputs): one-hot or one number; NaN where unknown
     label_weight: float = 0.0
+    earlier_vectors: np.ndarray | None = None  # of the first entities, by the continued model
 
     def table(self, name: str, layout: Layout) -> TrainingData:
         """Of the entities that have rows in it."""
@@ -47,6 +48,7 @@ class JointData(NamedTuple):
 class Fitted(NamedTuple):
     embedder: Embedder
     networks: dict[str, StoredNetwork]  # a decoder for each table
+    category_vectors: dict[str, list[np.ndarray]] | None = None  # by table, once training is over
 
 
 def arrays_of(sequences: Ragged) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """Fit a sequence model: train each table's encoder, solve one projection, finish the decoders."""
 
+from seqpress.nn.stored import StoredNetwork
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,8 +20,10 @@ from seqpress.embedding.named import Forecast
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import Summary
 from seqpress.kernels.runtime import aligned
+from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.ragged import RaggedDict, offsets_of
 from seqpress.training import pca
+from seqpress.training.category_vectors import category_vectors, leading_components
 from seqpress.training.column_names import distinct_names, legal_name, name_and_meaning
 from seqpress.training.field_features import field_groups
 from seqpress.training.fit import Fitted, JointData, arrays_of
@@ -35,6 +38,12 @@ LARGEST_SHARE = 2 / 3  # of the budget, for the table with the most rows
 FORECAST_WEIGHT = 2.0  # which the tables share
 FURTHER_WEIGHT = 0.8
 SHAPES = (SeriesShape, LatestEvents)  # the blocks that a linear map gives back from the vector
+
+
+def earlier_vectors(embedder: Embedder, dataset: EncodedDataset) -> np.ndarray:
+    """For a continued fit to follow. `dataset` is encoded as that model expects."""
+    first = dataset.take(np.arange(min(len(dataset), SOLVED_SEQUENCES)))
+    return embedder.embed_all(first.batches(), len(first))
 
 
 class Solved(NamedTuple):
@@ -96,6 +105,7 @@ class JointFit:
         self.earlier = earlier
         self.dim = tables[0].config.dim
         self.solved: Solved | None = None
+        self.category_vectors: dict[str, list[np.ndarray]] | None = None
 
     def arrays(self) -> list[np.ndarray]:
         arrays = [x for own in self.data.inputs.by_name.values() for x in arrays_of(own)]
@@ -118,6 +128,7 @@ class JointFit:
         left = [table.train_encoder(budget, callback) for table, budget in budgets]
         self.solved = self.solve(self.rng)
         vectors = self.all_vectors(self.solved)
+        self.category_vectors = self._category_vectors(self.solved.embedder, vectors)
         for table, budget in zip(self.tables, left, strict=True):
             own = vectors[torch.from_numpy(self.data.inputs[table.name].lengths > 0)]
             table.train_decoder(self.solved.embedder, own, budget, callback)
@@ -129,12 +140,24 @@ class JointFit:
         later = solved.embedder.embed_all(rest.batches(), len(rest))
         return torch.cat([solved.vectors, torch.from_numpy(later)])
 
+    def _category_vectors(
+        self, embedder: Embedder, vectors: Tensor
+    ) -> dict[str, list[np.ndarray]] | None:
+        """From the learned columns. The named ones mostly tell how much an entity does."""
+        if not vectors.shape[1]:
+            return None
+        learned = [i for i, name in enumerate(embedder.columns) if name.isdigit()]
+        components = leading_components(vectors[: self.data.size, learned])
+        inputs = self.data.inputs.take(slice(self.data.size))
+        return {x.name: category_vectors(inputs[x.name], x.layout, components) for x in self.tables}
+
     def export(self) -> Fitted:
         # In the first stage, nothing trains on the maps that solving sets.
         embedder = (self.solved or self.solve(np.random.default_rng(0))).embedder
         for table in self.tables:
             embedder = replace(embedder, blocks=table.current_blocks(embedder.blocks))
-        return Fitted(embedder, {table.name: table.export() for table in self.tables})
+        networks: dict[str, StoredNetwork] = {table.name: table.export() for table in self.tables}
+        return Fitted(embedder, networks, self.category_vectors)
 
     @torch.no_grad()
     def solve(self, rng: np.random.Generator) -> Solved:
@@ -230,11 +253,8 @@ class JointFit:
         direct = self._direct_blocks(components)
         width = self.dim - sum(block.width for block in direct)
         earlier = None
-        if self.earlier:
-            vectors = self.earlier.embedder.embed_all(
-                features.sample.batches(), len(features.sample)
-            )
-            earlier = torch.from_numpy(vectors)
+        if self.data.earlier_vectors is not None:
+            earlier = torch.from_numpy(self.data.earlier_vectors[: len(features.sample)])
         solution = pca.rotate(components, width, earlier, rng)
 
         networks = {table.name: table.network for table in self.tables}
