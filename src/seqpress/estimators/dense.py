@@ -28,7 +28,7 @@ from seqpress.nn.stored import StoredDenseNetwork
 from seqpress.preprocessing import flat
 from seqpress.preprocessing.columns import ColumnTypes
 from seqpress.preprocessing.flat import RowDataset, RowPreprocessor, Rows
-from seqpress.ragged import Layout, concatenate
+from seqpress.ragged import ONLY_TABLE, Layout, concatenate
 
 if TYPE_CHECKING:
     import torch
@@ -341,11 +341,17 @@ class DenseAutoencoder(RowwiseAutoencoder):
         from seqpress.nn.weights import seeded
         from seqpress.training.dense_fit import DenseFit, Regularisation
         from seqpress.training.fit import TrainingData
+        from seqpress.training.new_categories import Renumbering, renumbered_dense
 
         if earlier:
             (given,) = self._read(request)
             rows, ids = _sample(given)
-            preprocessor = self.preprocessor_
+            known = self.preprocessor_
+            preprocessor = known.extended(rows)
+            change = Renumbering.of(preprocessor.layout, known.categories, preprocessor.categories)
+            earlier = earlier._replace(
+                networks={ONLY_TABLE: renumbered_dense(self.network_, change)}
+            )
         else:
             given, types, order, is_table = self._infer_rows(request.data)
             rows, ids = _sample(given)
@@ -356,7 +362,10 @@ class DenseAutoencoder(RowwiseAutoencoder):
         layout = preprocessor.layout
         fitted = preprocessor.encode(rows, self.log if earlier else silent)
         encoded = fitted.data
-        config = self.network_.config if earlier else self._network_config(layout, encoded.numbers)
+        if earlier:
+            config = earlier.networks[ONLY_TABLE].config
+        else:
+            config = self._network_config(layout, encoded.numbers)
         split = sampling.split(ids, self.validation_fraction, VALIDATED)
         if validation is not None:
             held_out = preprocessor.encode(self._read_rows(validation, preprocessor), self.log)

@@ -23,6 +23,8 @@ from seqpress.preprocessing.word_vectors import WordVectors, read_word_vectors
 from seqpress.ragged import ONLY_TABLE
 from seqpress.training.entity_fit import create_fit, fit_field_blocks
 from seqpress.training.fit import Fit, Fitted, JointData
+from seqpress.training.joint_fit import earlier_vectors
+from seqpress.training.new_categories import named_codes, renumbered
 
 if TYPE_CHECKING:
     from seqpress.estimators.sequence import SequenceAutoencoder
@@ -100,8 +102,12 @@ def set_up(
     sample = load_training_sample(request, reader, supervision)
 
     word_vectors = None
+    followed = None
     if earlier:
-        preprocessor = model.preprocessor_.moved_to(sample.entities)
+        known = model.preprocessor_.moved_to(sample.entities)
+        followed = earlier_vectors(earlier.embedder, known.encode(sample.entities, silent))
+        preprocessor = known.extended(sample.entities, named_codes(earlier.embedder, known))
+        earlier = renumbered(earlier, known, preprocessor)
     else:
         preprocessor, word_vectors = _fit_preprocessor(model, sample.entities, reader)
     model.log(preprocessor.describe())
@@ -115,7 +121,7 @@ def set_up(
         others = preprocessor.encode(sampling.sample(held_out, sampling.VALIDATED)[0], model.log)
         inputs = inputs.followed_by(others.batch(slice(None)))
         split = len(dataset)
-    data = JointData(inputs, split, size=len(dataset))
+    data = JointData(inputs, split, size=len(dataset), earlier_vectors=followed)
     labelled = model.labelled_ if earlier else np.zeros(0)
     if sample.labels:
         data = data._replace(labels=sample.labels.targets(), label_weight=model.label_weight)

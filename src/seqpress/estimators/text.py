@@ -213,6 +213,7 @@ class TextAutoencoder(RowwiseAutoencoder):
     ) -> Setup:
         from seqpress.nn.weights import seeded
         from seqpress.training.fit import JointData
+        from seqpress.training.joint_fit import earlier_vectors
         from seqpress.training.text_features import fit_content
         from seqpress.training.text_fit import JointTextFit, TextFit
 
@@ -244,6 +245,9 @@ class TextAutoencoder(RowwiseAutoencoder):
             split = len(texts)
         data = JointData(RaggedDict.of(sequences), split, size=len(texts))
 
+        fitted = TextDataset(Texts(texts), tokens, sequences.take(slice(len(texts))))
+        if earlier:
+            data = data._replace(earlier_vectors=earlier_vectors(earlier.embedder, fitted))
         with seeded(int(rng.integers(2**63))):
             fit = TextFit(data.table(ONLY_TABLE, preprocessor.layout), config, rng, earlier)
         if earlier:
@@ -258,7 +262,7 @@ class TextAutoencoder(RowwiseAutoencoder):
             default_steps=STEPS,
             parts=[given],
             sample=given,
-            fitted=TextDataset(Texts(texts), tokens, sequences.take(slice(len(texts)))),
+            fitted=fitted,
             examples=preprocessor.encode(Texts(texts.gather(examples)), silent),
             parameters=applied,
         )

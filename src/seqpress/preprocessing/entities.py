@@ -1,6 +1,6 @@
 """All of a sequence model's tables together: their preprocessors, and the entities they encode."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,8 +20,6 @@ from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.aggregates import (
     Aggregates,
     series_traits,
-    text_aggregates,
-    word_traits,
 )
 from seqpress.preprocessing.dataset import ColumnState, EncodedDataset
 from seqpress.preprocessing.event_dataset import EventDataset
@@ -95,6 +93,14 @@ class EntityPreprocessor:
             with naming(name):
                 tables[name] = table.moved_to(_with_rows(entities.tables[name]))
         return replace(self, tables=_on_one_clock(tables))
+
+    def extended(self, entities: Entities, pinned: dict[str, list[set[int]]]) -> Self:
+        """With the new categories of newer data."""
+        tables = {}
+        for name, table in self.tables.items():
+            with naming(name):
+                tables[name] = table.extended(entities.tables[name], pinned[name])
+        return replace(self, tables=tables)
 
     @property
     def fitted_time(self) -> FittedTime | None:
@@ -192,16 +198,16 @@ class EntityDataset(EncodedDataset):
     def identities(self) -> np.ndarray:
         return next(iter(self.tables.values())).identities()
 
-    def _aggregates(self, of_texts: Callable[[pl.Series], Aggregates]) -> Aggregates:
+    def _aggregates(self, readable: bool) -> Aggregates:
         tables = self.tables.items()
-        parts = [x.aggregates(of_texts).renamed(qualified(name, "", ": ")) for name, x in tables]
+        parts = [x.aggregates(readable).renamed(qualified(name, "", ": ")) for name, x in tables]
         return Aggregates.joined(parts)
 
     def aggregates(self) -> Aggregates:
-        return self._aggregates(text_aggregates)
+        return self._aggregates(readable=False)
 
     def readable_features(self) -> Aggregates:
-        parts = [self._aggregates(word_traits)]
+        parts = [self._aggregates(readable=True)]
         for name, table in self.preprocessor.tables.items():
             if table.kind == "series":
                 names = [field.name for field in table.fields.numbers]

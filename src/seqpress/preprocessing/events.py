@@ -205,6 +205,14 @@ class EventPreprocessor:
             return self
         return self.with_fitted_time(replace(newer, start=self.fitted_time.start))
 
+    def extended(self, events: Events, pinned: list[set[int]]) -> Self:
+        """With the new categories of newer data. `pinned` holds each field's codes to keep."""
+        histories = events.histories
+        owners = histories.owners() if self.kind == "events" else None
+        is_series = self.kind == "series"
+        fields = self.fields.extended(histories.rows, events.table, is_series, owners, pinned)
+        return replace(self, fields=fields)
+
     @property
     def rich_fields(self) -> list[Text | Vector]:
         return [*self.texts, *self.vectors]

@@ -1,7 +1,7 @@
 """Category and number fields: which columns they are, and their codes and scales."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -85,6 +85,29 @@ class Category:
         codes = codes.fill_null(unknown) + text.is_null() if codes.has_nulls() else codes
         return codes.to_numpy()
 
+    def extended(self, column: pl.Series, pinned: Collection[int], most: int = VOCABULARY) -> Self:
+        """With the column's new values, ranked by the column. Of too many, `pinned` codes stay."""
+        codes = self.encode(column)
+        new = _spelled(column.filter(codes == len(self.vocabulary)), self.type == "boolean")
+        if self.type == "boolean":
+            new = new.filter(new.is_in(["true", "false"]))
+        if new.is_empty():
+            return self
+        values, counts = new.alias("value").value_counts().sort("value")
+        vocabulary = self.vocabulary + values.to_list()
+        sizes = np.r_[np.bincount(codes, minlength=self.size)[:-2], counts.to_numpy()]
+        order = np.argsort(-sizes, kind="stable")
+        is_pinned = np.isin(order, list(pinned))
+        kept = order[is_pinned | ((~is_pinned).cumsum() <= most - is_pinned.sum())]
+        numbers = values.cast(pl.Int64 if self.type == "integer" else pl.Float64, strict=False)
+        kind = "text" if self.type != "boolean" and numbers.has_nulls() else self.type
+        return type(self)(self.name, [vocabulary[i] for i in kept], kind)
+
+    def codes_in(self, other: Self) -> np.ndarray:
+        """For each of its codes, the other's code for the same value."""
+        known = other._look_up(pl.Series(self.vocabulary, dtype=pl.String))
+        return np.r_[known.fill_null(other.size - 2).to_numpy(), other.size - 2, other.size - 1]
+
     def decode(self, codes: np.ndarray) -> pl.Series:
         values = pl.Series(self.name, [*self.vocabulary, None, None], pl.String)
         if self.type == "boolean":
@@ -160,6 +183,31 @@ class Fields:
         ]
         names = {*categories, *numbers}
         return cls([name for name in rows.columns if name in names], fitted, scaled)
+
+    def extended(
+        self,
+        rows: pl.DataFrame,
+        table: Table,
+        linear: bool,
+        owners: np.ndarray | None,
+        pinned: list[set[int]],
+    ) -> Self:
+        """With new categories. A number that is scaled within a field gets scales for those."""
+        categories = [
+            field.extended(_shared_values(rows[field.name], owners), own)
+            for field, own in zip(self.categories, pinned, strict=True)
+        ]
+        numbers = list(self.numbers)
+        for i, number in enumerate(numbers):
+            if number.within is None or categories[number.within] is self.categories[number.within]:
+                continue
+            field = categories[number.within]
+            values = as_numbers(rows[number.name], rows[ROW], table)
+            newer = Scaler.fit(values, linear, field.encode(rows[field.name]))
+            earlier = field.codes_in(self.categories[number.within])
+            is_new = np.r_[earlier[:-2] == earlier[-2], False, False]
+            numbers[i] = replace(number, scaler=number.scaler.regrouped(earlier, newer, is_new))
+        return replace(self, categories=categories, numbers=numbers)
 
     def given_numbers(self, rows: pl.DataFrame, table: Table) -> Iterator[np.ndarray]:
         return (as_numbers(rows[number.name], rows[ROW], table) for number in self.numbers)

@@ -140,6 +140,11 @@ class RowPreprocessor:
             id_type=None if rows.ids is None else id_type_of(rows.ids),
         )
 
+    def extended(self, rows: Rows) -> Self:
+        """With the new categories of newer rows."""
+        categories = [x.extended(rows.others[x.name], [], VOCABULARY) for x in self.categories]
+        return replace(self, categories=categories)
+
     @property
     def layout(self) -> Layout:
         sizes = [field.size for field in self.categories]

@@ -87,6 +87,13 @@ class Scaler:
             return np.zeros(count, np.int32)
         return np.minimum(groups, len(self.tails) - 1, dtype=np.int32)
 
+    def regrouped(self, groups: np.ndarray, other: Self, is_other: np.ndarray) -> Self:
+        """Group i is this one's `groups[i]`, or where `is_other`, the other's group i."""
+        theirs = len(self.tails) + other._groups(np.arange(len(groups)), len(groups))
+        rows = np.where(is_other, theirs, self._groups(groups, len(groups)))
+        pairs = (self.knots, other.knots), (self.levels, other.levels), (self.tails, other.tails)
+        return type(self)(*(np.concatenate(x)[np.r_[rows, len(self.tails) - 1]] for x in pairs))
+
     def scale(self, values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
         groups = self._groups(groups, len(values))
         return remap(values, groups, self.knots, self.levels, self.tails)

@@ -47,7 +47,7 @@ def share_blocks(layout: Layout) -> list[tuple[CategoryShares, CategoryShares]]:
     ]
 
 
-def _groupings(layout: Layout) -> dict[int, dict[str, int]]:
+def groupings(layout: Layout) -> dict[int, dict[str, int]]:
     """For the fields that have statistics per category, those blocks' parameters."""
     if not layout.values:
         return {}
@@ -90,11 +90,11 @@ def summary_block(layout: Layout, number_names: list[str], spread: str) -> Summa
 def profile_blocks(layout: Layout, number_names: list[str], spread: str = "spread") -> list[Block]:
     """The statistics that event logs and series share. Series differ in `spread` by magnitudes."""
     blocks = [NumberStatistics(numbers=layout.numbers), summary_block(layout, number_names, spread)]
-    groupings = _groupings(layout)
+    by_field = groupings(layout)
     for field, shares in enumerate(share_blocks(layout)):
         blocks += shares
-        if field in groupings:
-            blocks.append(CategoryStatistics(**groupings[field]))
+        if field in by_field:
+            blocks.append(CategoryStatistics(**by_field[field]))
     return blocks
 
 
@@ -108,8 +108,8 @@ def recency_blocks(layout: Layout) -> list[Block]:
         age=time.get("age"),
         fresh=time.get("fresh"),
     )
-    groupings = _groupings(layout).values()
-    return [*(CategoryDeviations(**x, phases=PHASES) for x in groupings), activity]
+    by_field = groupings(layout).values()
+    return [*(CategoryDeviations(**x, phases=PHASES) for x in by_field), activity]
 
 
 def cycle_blocks(layout: Layout) -> list[Block]:
