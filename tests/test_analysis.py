@@ -10,10 +10,9 @@ from samples import make_series, quick
 
 import seqpress
 from seqpress import DenseAutoencoder, SeqpressError, TextAutoencoder, anomalies, evaluate, similar
-from seqpress.analysis.maps import traits_of
+from seqpress.analysis.evaluation import _lead
 from seqpress.analysis.probes import assign_folds
 from seqpress.inputs.labels import Labels
-from seqpress.preprocessing.aggregates import Aggregates
 
 RNG = np.random.default_rng(0)
 TOPICS = RNG.integers(3, size=120)
@@ -84,9 +83,25 @@ def test_labels_by_id_and_moment_and_no_id_in_two_folds(customers):
     rows = labels.select("user", "stays").join(moments, how="cross")
     written = rows.with_columns(pl.col("as_of").cast(pl.String))
     result = evaluate(model, events, written, as_of=rows.drop("stays"), folds=2)
-    assert "600 of 600" in result.heading
+    assert (result.rows, result.entities) == (600, 300)
+    assert "600 rows of 300 entities, trained on the cut-offs before 2024-04-01" in result.heading
     folds = assign_folds(rows, Labels("", rows["stays"].to_numpy() * 1.0, []), 5, 0)
     assert rows.with_columns(fold=folds).group_by("user").n_unique()["fold"].max() == 1
+
+
+def test_snapshots_are_scored_on_their_later_cutoffs(customers):
+    """Tea drinkers stay in February and March, and leave in April, which no earlier row shows."""
+    events, labels, model = customers
+    moments = pl.DataFrame({"as_of": [dt.date(2024, month, 1) for month in (2, 3, 4)]})
+    rows = labels.select("user", "stays").join(moments, how="cross")
+    assert score(evaluate(model, events, rows, folds=3), "vectors") > 0.8
+    turned = rows.with_columns(pl.col("stays") != (pl.col("as_of").dt.month() == 4))
+    assert score(evaluate(model, events, turned, folds=3), "vectors") < 0.3
+
+
+def test_a_difference_within_the_spread_is_not_called():
+    theirs = np.array([0.70, 0.80, 0.75, 0.72, 0.78])
+    assert [_lead(theirs + x, theirs) for x in (0.02, -0.02, 0.06, -0.06)] == [0, 0, 1, -1]
 
 
 def test_aggregates_are_what_one_would_compute(customers):
@@ -120,7 +135,8 @@ def test_every_analysis_on_every_kind(fitted):
     vectors = model.transform(data)
     assert np.mean([TOPICS[similar(vectors, i, 3)["item"]] == TOPICS[i] for i in range(20)]) > 0.6
     axes = Figure().subplots(3)
-    assert len(seqpress.plot_history(model, axes[0]).lines) >= 2
+    panels = seqpress.plot_history(model, axes[0]).child_axes or [axes[0]]
+    assert [len(x.lines) for x in panels] == [2] * len({x["stage"] for x in model.history_})
     assert len(seqpress.plot_vectors(model.transform(data), TOPICS, axes[1]).collections) == 3
     assert len(seqpress.plot_reconstruction(model, data, 2, ax=axes[2]).lines) == 2
     assert "Training of the autoencoder" in model._repr_mimebundle_()["text/html"]
@@ -233,10 +249,3 @@ def read_projector(folder):
     return text_format.Parse(
         (folder / "projector_config.pbtxt").read_text("utf-8"), ProjectorConfig()
     )
-
-
-def test_a_clusters_traits_are_true_means():
-    counts = np.array([1.0, 100.0, 10.0, 1.0, 2.0, 3.0])
-    features = Aggregates(["events"], np.log1p(counts, dtype=np.float32)[:, None], [True])
-    (trait,) = traits_of(np.arange(6) < 3, features)
-    assert (trait.inside, trait.outside) == pytest.approx((37, 2))

@@ -1,15 +1,23 @@
 """Did the model learn anything? Score its vectors beside what one would use without it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import stats
 
 from seqpress.analysis.hindsight import without_hindsight
-from seqpress.analysis.inputs import open_dataset, open_labels
-from seqpress.analysis.probes import Task, assign_folds, cross_validate, standardised, task_for
+from seqpress.analysis.inputs import count_entities, open_dataset, open_labels
+from seqpress.analysis.probes import (
+    Task,
+    assign_folds,
+    cross_validate,
+    later_rows,
+    make_splits,
+    standardised,
+    task_for,
+)
 from seqpress.errors import SeqpressError
 from seqpress.estimators import parameters
 from seqpress.estimators.base import Autoencoder
@@ -17,9 +25,12 @@ from seqpress.estimators.documentation import documented
 from seqpress.inputs.labels import Labels, refuse_as_field
 from seqpress.inputs.matching import keyed_by, match
 from seqpress.inputs.roles import Roles
+from seqpress.io.frames import as_words
 from seqpress.io.readers import open_table
-from seqpress.io.table import plain_name, silent
+from seqpress.io.table import Table, plain_name, silent
 from seqpress.io.tensors import without_tensors
+from seqpress.io.times import typed_times
+from seqpress.io.words import counted
 from seqpress.preprocessing import flat
 from seqpress.preprocessing.aggregates import Aggregates
 from seqpress.preprocessing.dataset import EncodedDataset
@@ -42,6 +53,9 @@ class Evaluation:
     metric: str
     heading: str
     verdict: str
+    beats_chance: bool
+    entities: int
+    rows: int  # more than the entities, if those have several cut-offs or windows
 
     def __repr__(self) -> str:
         lines = [self.heading, "", f"{'':24}{'linear':>16}{'trees':>16}"]
@@ -85,10 +99,11 @@ def _refuse_copies(aggregates: Aggregates, labels: Labels) -> None:
 
 
 def _lead(ours: np.ndarray, theirs: np.ndarray | float) -> int:
-    """1 or -1 where the folds agree on a difference, and else 0."""
+    """1 or -1 where the folds agree on a difference that exceeds both spreads, and else 0."""
     lead = ours - theirs
     noise = stats.t.ppf(0.975, len(lead) - 1) * lead.std(ddof=1) / len(lead) ** 0.5
-    return int(np.sign(lead.mean())) if abs(lead.mean()) > max(noise, 0.0005) else 0
+    spread = max(np.broadcast_to(x, lead.shape).std(ddof=1) for x in (ours, theirs))
+    return int(np.sign(lead.mean())) if abs(lead.mean()) > max(noise, spread, 0.0005) else 0
 
 
 def _verdict(task: Task, scores: dict[str, dict[str, np.ndarray]]) -> str:
@@ -118,11 +133,30 @@ def _verdict(task: Task, scores: dict[str, dict[str, np.ndarray]]) -> str:
     return "; ".join(parts) + "."
 
 
-def _scored_rows(
-    model: Autoencoder, dataset: EncodedDataset, labels: Labels
-) -> tuple[np.ndarray, str]:
-    """Labelled entities whose labels the model never saw, and a remark on the others."""
-    seen = model.has_seen_label(dataset) & labels.known
+class Scored(NamedTuple):
+    """The labelled entities to score, and a model that knows nothing of their future."""
+
+    model: Autoencoder
+    dataset: EncodedDataset
+    rows: np.ndarray
+    labels: Labels  # of the rows
+    remark: str  # on the others, and on the model
+
+
+def scored_entities(
+    model: Autoencoder,
+    dataset: EncodedDataset,
+    labels: Labels,
+    data: Any,
+    cutoffs: dict[str, Any],
+    given_labels: Any,
+) -> Scored:
+    """The last three are what `dataset` was opened with."""
+    refuse_as_field(labels.name, dataset.field_names)
+    fair = without_hindsight(model, dataset, data, cutoffs.get("lookback"))
+    if fair is not model:
+        dataset = open_dataset(fair, data, cutoffs, given_labels)
+    seen = fair.has_seen_label(dataset) & labels.known
     usable = labels.known & ~seen
     if not usable.any():
         raise SeqpressError(
@@ -130,9 +164,64 @@ def _scored_rows(
             "inflated. Evaluate it on other entities."
         )
     rows = dataset.sample_rows(SCORED, usable)
-    remark = f"{len(rows):,} of {len(dataset):,} entities"
-    return rows, remark + (
-        f", without {seen.sum():,} whose labels the model saw" if seen.any() else ""
+    remark = f", without {seen.sum():,} whose labels the model saw" if seen.any() else ""
+    remark += "" if fair is model else ", after a fit that ends at the cut-off"
+    return Scored(fair, dataset, rows, labels.take(rows), remark)
+
+
+def _coverage(keys: pl.DataFrame, rows: np.ndarray, later: np.ndarray | None) -> str:
+    scored = count_entities(keys[rows])
+    if count_entities(keys) == len(keys):
+        return f"{scored:,} of {len(keys):,} entities"
+    words = f"{len(rows):,} rows of {counted(scored, 'entity')}"
+    if later is None:
+        return words
+    moments = keys[rows].to_series(1)
+    times = typed_times(moments, moments, Table())
+    first = as_words(times.filter(later).sort().head(1))[0].removesuffix(" 00:00:00")
+    return f"{words}, trained on the cut-offs before {first} and scored on those from then on"
+
+
+def evaluation_of(scored: Scored, features: Any, folds: int, seed: int | None) -> Evaluation:
+    model, dataset, rows, truth, remark = scored
+    keys = dataset.named_keys[rows]
+    later = later_rows(keys)
+    coverage = _coverage(dataset.named_keys, rows, later) + remark
+    splits = make_splits(assign_folds(keys, truth, folds, seed), folds, later)
+    if any(len(np.unique(truth.values[own])) < 2 for split in splits for own in split):
+        raise SeqpressError(
+            f"{coverage} are too few, or too few of them differ in the label, for {folds} folds "
+            "that each hold two of its values."
+        )
+
+    chosen = dataset.take(rows)
+    aggregates = chosen.aggregates()
+    _refuse_copies(aggregates, truth)
+    own = None if features is None else _own_features(features, model, dataset, rows, truth.name)
+    untrained = model.untrained_embedder(chosen).embed_all(chosen.batches(), len(chosen))
+    sets = {VECTORS: standardised(model.embed(chosen)), AGGREGATES: standardised(aggregates.values)}
+    sets[BOTH] = np.hstack([sets[VECTORS], sets[AGGREGATES]])
+    sets[UNTRAINED] = standardised(untrained)
+    if own is not None:
+        sets[YOURS] = standardised(own)
+        sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])
+
+    task = task_for(truth, seed)
+    scores = cross_validate(task, sets, truth.values, splits)
+    table = [
+        (name, probe, x.mean(), x.std(ddof=1))
+        for name, each in scores.items()
+        for probe, x in each.items()
+    ]
+    metric = task.metric[0].upper() + task.metric[1:]
+    return Evaluation(
+        scores=pl.DataFrame(table, ["features", "model", "score", "spread"], orient="row"),
+        metric=task.metric,
+        heading=f"{metric} for {truth} over {folds} folds, on {coverage}:",
+        verdict=_verdict(task, scores),
+        beats_chance=_lead(max(scores[VECTORS].values(), key=np.mean), task.chance) == 1,
+        entities=count_entities(keys),
+        rows=len(rows),
     )
 
 
@@ -153,50 +242,15 @@ def evaluate(
     random_state: Any = 0,
     **cutoffs: Any,
 ) -> Evaluation:
-    """Cross-validate a linear and a tree model on the vectors, and on their rivals."""
+    """Cross-validate a linear and a tree model on the vectors, and on their rivals.
+
+    Snapshots, in which an id has several cut-offs, are scored on their later cut-offs.
+    """
     parameters.check({"folds": folds, "label_kind": label_kind, "random_state": random_state})
     seed = parameters.seed_of(random_state)
     dataset = open_dataset(model, X, cutoffs, labels)
     truth = open_labels(model, dataset, X, labels, label, label_kind)
     if truth is None:
         raise SeqpressError("evaluate needs labels (--labels), or the label's column (--label).")
-    refuse_as_field(truth.name, dataset.field_names)
-    fair = without_hindsight(model, dataset, X, cutoffs.get("lookback"))
-    refitted = "" if fair is model else ", after a fit that ends at the cut-off"
-    if refitted:
-        model = fair
-        dataset = open_dataset(model, X, cutoffs, labels)
-    rows, remark = _scored_rows(model, dataset, truth)
-    chosen = dataset.take(rows)
-    truth = truth.take(rows)
-    assigned = assign_folds(dataset.named_keys[rows], truth, folds, seed)
-    if any(len(np.unique(truth.values[assigned == fold])) < 2 for fold in range(folds)):
-        raise SeqpressError(
-            f"{remark} are too few, or too few of them differ in the label, for {folds} folds "
-            "that each hold two of its values."
-        )
-
-    aggregates = chosen.aggregates()
-    _refuse_copies(aggregates, truth)
-    own = None if features is None else _own_features(features, model, dataset, rows, truth.name)
-    untrained = model.untrained_embedder(chosen).embed_all(chosen.batches(), len(chosen))
-    sets = {VECTORS: standardised(model.embed(chosen)), AGGREGATES: standardised(aggregates.values)}
-    sets[BOTH] = np.hstack([sets[VECTORS], sets[AGGREGATES]])
-    sets[UNTRAINED] = standardised(untrained)
-    if own is not None:
-        sets[YOURS] = standardised(own)
-        sets[ADDED] = np.hstack([sets[YOURS], sets[VECTORS]])
-    task = task_for(truth, seed)
-    scores = cross_validate(task, sets, truth.values, assigned)
-    table = [
-        (name, probe, x.mean(), x.std(ddof=1))
-        for name, each in scores.items()
-        for probe, x in each.items()
-    ]
-    metric = task.metric[0].upper() + task.metric[1:]
-    return Evaluation(
-        pl.DataFrame(table, ["features", "model", "score", "spread"], orient="row"),
-        task.metric,
-        f"{metric} for {truth} over {folds} folds, on {remark}{refitted}:",
-        _verdict(task, scores),
-    )
+    scored = scored_entities(model, dataset, truth, X, cutoffs, labels)
+    return evaluation_of(scored, features, folds, seed)

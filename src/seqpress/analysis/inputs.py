@@ -46,6 +46,10 @@ def open_dataset(
     return dataset
 
 
+def count_entities(keys: pl.DataFrame) -> int:
+    return 1 if keys.columns[0] == "window_end" else keys.to_series().n_unique()
+
+
 def _table_with(column: str, model: Autoencoder, data: Any) -> tuple[Table | None, str]:
     """The input's first table that has this column, under the id's name in results."""
     tables: dict[str, tuple[Any, str | None]] = {ONLY_TABLE: (data, None)}

@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from seqpress.inputs.labels import Labels
 from seqpress.io.cells import stable_hash
+from seqpress.io.table import Table
+from seqpress.io.times import typed_times
 from seqpress.kernels import threads
 
 PENALTIES = np.logspace(-2, 6, 17)
@@ -71,6 +73,27 @@ def assign_folds(keys: pl.DataFrame, labels: Labels, count: int, seed: int | Non
     return (order.argsort() % count)[owners]
 
 
+class Split(NamedTuple):
+    train: np.ndarray  # masks
+    test: np.ndarray
+
+
+def later_rows(keys: pl.DataFrame) -> np.ndarray | None:
+    """Of snapshots, in which ids recur: the last cut-offs, with a third of the rows or more."""
+    if keys.width < 2 or keys.columns[1] == "window_end" or keys.to_series().is_unique().all():
+        return None
+    moments = keys.to_series(1)
+    ranks = typed_times(moments, moments, Table()).rank("dense").to_numpy()
+    return ranks >= max(np.sort(ranks)[-max(len(ranks) // 3, 1)], 2)
+
+
+def make_splits(folds: np.ndarray, count: int, later: np.ndarray | None) -> list[Split]:
+    """Snapshots train on the other folds' earlier rows, and test on a fold's later ones."""
+    if later is None:
+        return [Split(folds != fold, folds == fold) for fold in range(count)]
+    return [Split((folds != fold) & ~later, (folds == fold) & later) for fold in range(count)]
+
+
 def standardised(features: np.ndarray) -> np.ndarray:
     """With gaps at the mean, and wild values cut off. No label has a say in this."""
     x = np.ma.masked_invalid(features.astype(np.float64))
@@ -79,26 +102,26 @@ def standardised(features: np.ndarray) -> np.ndarray:
 
 
 def cross_validate(
-    task: Task, sets: dict[str, np.ndarray], y: np.ndarray, folds: np.ndarray
+    task: Task, sets: dict[str, np.ndarray], y: np.ndarray, splits: list[Split]
 ) -> dict[str, dict[str, np.ndarray]]:
     """For each set of features, each probe's score on each fold."""
-    tests = [folds == fold for fold in range(folds.max() + 1)]
     alone = partial(ThreadpoolController().select(user_api="openmp").limit, limits=1)
 
-    def score(probe: str, x: np.ndarray, test: np.ndarray) -> float:
-        return task.score(clone(task.probes[probe]).fit(x[~test], y[~test]), x[test], y[test])
+    def score(probe: str, x: np.ndarray, split: Split) -> float:
+        train, test = split
+        return task.score(clone(task.probes[probe]).fit(x[train], y[train]), x[test], y[test])
 
-    def score_trees(x: np.ndarray, test: np.ndarray) -> float:
+    def score_trees(x: np.ndarray, split: Split) -> float:
         with alone():
-            return score("trees", x, test)
+            return score("trees", x, split)
 
     # Each thread takes whole folds. Sharing out one fit is slower, and far slower if scikit-learn
     # was imported before torch: it then has two OpenMP pools, which wait for each other.
     # The outer contexts put back what the threads' own leave behind when they overlap.
     with ThreadPoolExecutor(threads.available()) as pool, alone(), warnings.catch_warnings():
-        jobs = zip(*product(sets.values(), tests), strict=True)
+        jobs = zip(*product(sets.values(), splits), strict=True)
         trees = np.reshape(list(pool.map(score_trees, *jobs)), (len(sets), -1))
     return {
-        name: {"linear": np.array([score("linear", x, test) for test in tests]), "trees": own}
+        name: {"linear": np.array([score("linear", x, split) for split in splits]), "trees": own}
         for (name, x), own in zip(sets.items(), trees, strict=True)
     }
