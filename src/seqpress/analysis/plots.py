@@ -51,19 +51,25 @@ def _verbatim(ax: Axes) -> Axes:
 
 @documented()
 def plot_history(model: Any, ax: Axes | None = None) -> Axes:
-    """The training and validation losses, one stage after another."""
+    """The training and validation losses. Each stage has a panel, and a scale, of its own."""
     check_is_fitted(model)
     ax = _axes(ax)
-    start = 0
-    history = pl.DataFrame(model.history_)
-    for index, ((stage,), records) in enumerate(history.group_by("stage", maintain_order=True)):
-        steps = records["step"].to_numpy() + start
+    stages = pl.DataFrame(model.history_).partition_by("stage")
+    panels = [ax]
+    if len(stages) > 1:
+        ax.set_axis_off()
+        columns = 1 + (len(stages) > 3)
+        rows = -(-len(stages) // columns)
+        corners = [(i // rows / columns, 1 - (i % rows + 1) / rows) for i in range(len(stages))]
+        size = 1 / columns - 0.1 * (columns > 1), 1 / rows - 0.1
+        panels = [ax.inset_axes((x, y + 0.02, *size)) for x, y in corners]
+    for panel, records in zip(panels, stages, strict=True):
         for name, style in (("train", "-"), ("validation", ".--")):
-            losses = records[f"{name}_loss"].cast(pl.Float64)
-            ax.plot(steps, losses, style, color=f"C{index}", label=f"{stage}, {name}")
-        start = steps[-1]
-    ax.set(xlabel="step", ylabel="loss")
-    ax.legend()
+            panel.plot(records["step"], records[f"{name}_loss"].cast(pl.Float64), style, label=name)
+        panel.set_ylabel("loss")
+        panel.set_title(records["stage"][0], loc="left", fontsize="small", pad=2, parse_math=False)
+    panels[-1].set_xlabel("step")
+    panels[0].legend()
     return ax
 
 
