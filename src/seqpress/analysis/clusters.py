@@ -13,6 +13,7 @@ from seqpress.persistence.records import stored_as
 
 COUNTS = range(3, 9)
 CLUSTERED = 32  # leading components
+SLACK = 0.1  # of the best silhouette
 JUDGED = 1500  # points that give a silhouette
 
 
@@ -27,13 +28,16 @@ def _silhouette(points: np.ndarray, clusters: np.ndarray) -> float:
 
 
 def _k_means(points: np.ndarray, count: int | None) -> KMeans:
-    """Without a count, with as many clusters as have the best silhouette."""
+    """Without a count, with the fewest clusters whose silhouette is near the best."""
     distinct = len(np.unique(points.round(3), axis=0))
     if count and count > distinct:
         raise SeqpressError(f"k is {count:,}, and only {distinct:,} entities differ.")
     counts = [count] if count else [x for x in COUNTS if 2 * x <= distinct] or [1]
     tried = [KMeans(x, n_init=10 if count else 4, random_state=0).fit(points) for x in counts]
-    return tried[0] if count else max(tried, key=lambda x: _silhouette(points, x.labels_))
+    if len(tried) == 1:
+        return tried[0]
+    scores = np.array([_silhouette(points, x.labels_) for x in tried])
+    return tried[int(np.argmax(scores >= scores.max() - SLACK * abs(scores.max())))]
 
 
 @stored_as("space axes centres")

@@ -163,7 +163,7 @@ def find_segments(model: Autoencoder, parts: Iterable[EncodedDataset], k: int | 
     return Segments(membership, description, clusters, model.fingerprint_)
 
 
-@documented(k="The number of segments. By default, the one from 3 to 8 that separates them best.")
+@documented(k="The number of segments. By default, from 3 to 8, by their silhouette.")
 def segment(model: Any, X: Any, k: int | None = None, **cutoffs: Any) -> Segments:
     """Divide the entities by their vectors. The result has `membership` and `description`."""
     parameters.check({"k": k})

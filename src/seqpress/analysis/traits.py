@@ -13,6 +13,7 @@ from seqpress.preprocessing.aggregates import Aggregates
 TRAITS = 5
 LEAST_DISTANCE = 0.2  # standard deviations
 ECHO = 0.9  # a correlation at which a feature repeats one that is chosen
+SAME_FAMILY = 0.7  # a discount on further values of a field, once one is chosen
 DURATION = re.compile(r"(^|: )days since the \w+ event$|, days$")
 SHARE = re.compile(r"(^|: )share (of|with) ")
 
@@ -29,6 +30,7 @@ class Trait(NamedTuple):
         words: Callable[[float], str] = share_words if self.statistic == "share" else number_words
         if self.statistic == "median" and DURATION.search(name):
             name = name.replace("days since", "time since").removesuffix(", days")
+            name = name.replace("from first to last", "from the first event to the last")
             words = duration_words
         inside, outside = (words(np.nan if x is None else x) for x in (self.inside, self.outside))
         return name, inside, outside
@@ -57,17 +59,20 @@ def _standard_scores(features: Aggregates) -> np.ndarray:
 def telling_features(features: Aggregates, groups: list[np.ndarray]) -> list[list[str]]:
     """For each mask, the features on which its members lie farthest from the others."""
     scores = _standard_scores(features)
+    families = np.array([name.partition(" = ")[0] for name in features.names])
     found = []
     for members in groups:
         chosen: list[int] = []
         contrast = members / max(members.sum(), 1) - ~members / max((~members).sum(), 1)
         distances = np.abs(contrast.astype(np.float32) @ scores)
-        for i in np.argsort(-distances, kind="stable")[: np.sum(distances > LEAST_DISTANCE)]:
-            echoes = np.abs(scores[:, chosen].T @ scores[:, i]) / len(scores) > ECHO
-            trait = measure(features.names[i], features.in_units(i), members)
-            if not echoes.any() and trait.inside != trait.outside and None not in trait:
-                chosen.append(i)
-            if len(chosen) == TRAITS:
-                break
+        distances[distances <= LEAST_DISTANCE] = 0
+        while len(chosen) < TRAITS and distances.any():
+            best = int(distances.argmax())
+            distances[best] = 0
+            trait = measure(features.names[best], features.in_units(best), members)
+            if trait.inside != trait.outside and None not in trait:
+                chosen.append(best)
+                distances[np.abs(scores[:, best] @ scores) / len(scores) > ECHO] = 0
+                distances[families == families[best]] *= SAME_FAMILY
         found.append([features.names[i] for i in chosen])
     return found

@@ -1,6 +1,5 @@
 """Fit a sequence model: train each table's encoder, solve one projection, finish the decoders."""
 
-from seqpress.nn.stored import StoredNetwork
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +19,7 @@ from seqpress.embedding.named import Forecast
 from seqpress.embedding.projection import BlockProjection, Projection
 from seqpress.embedding.statistics import Summary
 from seqpress.kernels.runtime import aligned
+from seqpress.nn.stored import StoredNetwork
 from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.ragged import RaggedDict, offsets_of
 from seqpress.training import pca
