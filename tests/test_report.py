@@ -1,6 +1,5 @@
 """The report, in a real browser where Chromium is installed."""
 
-import re
 import shutil
 
 import numpy as np
@@ -8,8 +7,9 @@ import polars as pl
 import pytest
 from samples import make_series, quick
 
-from seqpress import DenseAutoencoder, TextAutoencoder, report
-from seqpress.analysis.health import effective_rank
+from seqpress import DenseAutoencoder, TextAutoencoder, evaluate, report, segment
+from seqpress.analysis.reporting.health import effective_rank
+from seqpress.io.words import duration_words, share_words
 
 HOSTILE = '</script><img src=x onerror="window.hit=1"><b>用户'
 
@@ -52,8 +52,8 @@ def test_the_users_text_stays_text(browser, customers, tmp_path):
     assert chart.locator(".legendtext").all_text_contents() == [f"false{HOSTILE}", f"true{HOSTILE}"]
     chart.locator(".point").first.hover(force=True)
     assert HOSTILE in chart.locator(".hovertext").text_content()
-    chart.get_by_text("By cluster").click(force=True)
-    chart.get_by_text("cluster 1").wait_for()
+    chart.get_by_text("By segment").click(force=True)
+    chart.get_by_text("segment 1").wait_for()
     assert page.evaluate("window.hit") is None
 
 
@@ -74,7 +74,11 @@ def test_every_kind_has_every_section(browser, model, data, tmp_path):
     count = len(model.set_params(verbose=False).fit_transform(data))
     labels = None if getattr(model, "window", None) else np.arange(count) ** 0.5
     report(model, data, tmp_path / "r.html", labels)
-    assert len(opened(browser, tmp_path / "r.html").locator("section").all()) == 7
+    headings = opened(browser, tmp_path / "r.html").locator("h1, h2").all_text_contents()
+    assert [x for x in headings[1:] if x not in ("What drives it", "Scores")] == [
+        *("Summary", "Segments", "Map", "The strangest"),
+        *("Diagnostics", "Drift", "Health", "Reconstructions", "Columns", "Training"),
+    ]
 
 
 def test_the_page_says_what_the_model_says(browser, customers, tmp_path):
@@ -88,15 +92,37 @@ def test_the_page_says_what_the_model_says(browser, customers, tmp_path):
 
     rank = effective_rank(model.transform(events).drop("user").to_numpy())
     assert f"about {rank:.0f} of their 32 directions" in section("Health").inner_text()
-    assert "300 of 300 entities" in section("Map").inner_text()
-    titles = section("Clusters").locator("h3").all_text_contents()
-    assert sum(int(re.search(r"(\d+)%", x)[1]) for x in titles) == pytest.approx(100, abs=4)
+    summary = section("Summary").inner_text()
+    assert f"300 entities, with {len(events):,} events from 1 January 2024" in summary
+    assert evaluate(model, events, labels.select("user", "stays")).verdict in summary
+    assert "rests most on item" in summary
+    rates = segment(model, events).membership.join(labels, "user").group_by("segment")
+    rates = rates.agg(pl.col("stays").mean()).sort("segment")["stays"]
+    assert section("Segments").locator("strong").all_text_contents() == list(
+        map(share_words, rates)
+    )
+    assert f"against {labels['stays'].mean():.0%} overall" in section("Segments").inner_text()
     listed = section("The strangest").locator("td:first-child").all_text_contents()
     strangest = model.anomaly_score(events).sort("score", descending=True)["user"].head(10)
     assert [int(x) for x in listed if x] == strangest.to_list()
     assert model.describe() in section("Columns").locator("pre").text_content()
-    assert f"amount\t{events['amount'].is_null().mean():.1%}" in section("Columns").inner_text()
     assert section("Training").locator("h3").all_text_contents() == ["autoencoder", "decoder"]
+
+
+def test_the_page_shows_drift(customers, tmp_path):
+    events, _, model = customers
+    report(model, events.with_columns(pl.col("amount") * 100), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8").rpartition("<body>")[2]
+    assert "Take these figures with care" in page
+    assert "as after a change of unit" in page
+
+
+@pytest.mark.parametrize(
+    ("days", "words"),
+    [(0.00006, "5.2 seconds"), (0.25, "6 hours"), (1, "1 day"), (23.4, "23 days"), (0, "0 days")],
+)
+def test_durations_have_a_unit_of_their_size(days, words):
+    assert duration_words(days) == words
 
 
 def test_the_page_does_not_grow_with_the_entities(tmp_path):

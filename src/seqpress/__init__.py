@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from seqpress.analysis.neighbours import similar, similarity_space
     from seqpress.analysis.plots import plot_history, plot_reconstruction, plot_vectors
     from seqpress.analysis.reasons.explain import explain, importance
-    from seqpress.analysis.reports import report
+    from seqpress.analysis.reporting.reports import report
     from seqpress.analysis.segments import Segments, segment
     from seqpress.analysis.tables import aggregates, anomalies, reconstruction_table
     from seqpress.estimators.dense import DenseAutoencoder
@@ -68,7 +68,7 @@ _HOMES = {
     "segment": "analysis.segments",
     "Segments": "analysis.segments",
     "evaluate": "analysis.evaluation",
-    "report": "analysis.reports",
+    "report": "analysis.reporting.reports",
     "similar": "analysis.neighbours",
     "plot_history": "analysis.plots",
     "plot_vectors": "analysis.plots",

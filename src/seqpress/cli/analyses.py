@@ -15,6 +15,7 @@ from seqpress.cli.common import (
     Lookback,
     Model,
     Quiet,
+    SegmentCount,
     opened,
     say,
     sequence_model,
@@ -75,17 +76,20 @@ def report(
     labels: Labels = None,
     label: Label = None,
     label_kind: LabelKind = "auto",
+    k: SegmentCount = None,
     as_of: AsOf = None,
     lookback: Lookback = None,
     device: Device = "auto",
     quiet: Quiet = False,
 ) -> None:
-    """Write one offline page: a map, clusters, reconstructions, oddities and health checks."""
+    """Write one offline page: a summary, segments, a map, oddities, and then diagnostics."""
     data, paths = sources_of(inputs)
     seqpress.check_outputs([*paths, *(as_of or []), model, labels], other=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
-    seqpress.report(fitted, data, output, labels, label=label, label_kind=label_kind, **arguments)
+    seqpress.report(
+        fitted, data, output, labels, label=label, label_kind=label_kind, k=k, **arguments
+    )
     say(f"Wrote {output}.", quiet)
 
 

@@ -33,6 +33,9 @@ AsOf = Annotated[
 ]
 Lookback = Annotated[str | None, Option(help="In place of the model's own.")]
 Labels = Annotated[Path | None, Option(help="A file of ids and their labels.")]
+SegmentCount = Annotated[
+    int | None, Option("--k", "-k", help="How many segments; by default 3 to 8.")
+]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress.")]
 

@@ -7,7 +7,17 @@ import typer
 from typer import Argument, Option
 
 import seqpress
-from seqpress.cli.common import AsOf, Input, Lookback, Model, Quiet, opened, say, sequence_model
+from seqpress.cli.common import (
+    AsOf,
+    Input,
+    Lookback,
+    Model,
+    Quiet,
+    SegmentCount,
+    opened,
+    say,
+    sequence_model,
+)
 from seqpress.cli.settings import READING, cutoffs, one_or_all, with_settings
 from seqpress.cli.sources import sources_of
 from seqpress.cli.tables import TableFile, harmless, show
@@ -85,7 +95,7 @@ def segment(
     inputs: Input,
     *,
     settings: dict[str, Any],
-    k: Annotated[int | None, Option("--k", "-k", help="How many; by default 3 to 8.")] = None,
+    k: SegmentCount = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write each entity's segment: .parquet or .csv.")
     ] = None,

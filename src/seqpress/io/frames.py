@@ -7,6 +7,7 @@ import polars as pl
 from seqpress.io.cells import as_text
 from seqpress.io.joined_ids import id_parts, is_joined
 from seqpress.io.readers import is_pandas
+from seqpress.io.words import duration_words
 
 
 def to_input_type(result: Any, data: Any) -> Any:
@@ -47,7 +48,9 @@ def as_words(column: pl.Series) -> pl.Series:
         return as_text(column)
     if column.dtype == pl.Duration:
         days = column.dt.total_seconds(fractional=True) / 86_400
-        return days.round_sig_figs(4).cast(pl.String) + " days"
+        return pl.Series(
+            column.name, [x if x is None else duration_words(x) for x in days], pl.String
+        )
     if column.dtype.is_float():
         return column.cast(pl.Float64).round_sig_figs(5).cast(pl.String).str.strip_suffix(".0")
     if column.dtype == pl.Datetime:

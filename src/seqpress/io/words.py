@@ -22,6 +22,8 @@ def times_words(count: int) -> str:
 
 
 def share_words(share: float) -> str:
+    if 0 < share < 0.0005:
+        return "<0.1%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
@@ -29,5 +31,5 @@ def duration_words(days: float) -> str:
     if math.isnan(days):
         return "missing"
     fitting = ((name, days * per_day) for name, per_day in UNITS if abs(days) * per_day >= 1)
-    name, count = next(fitting, ("second", days * 86_400))
+    name, count = next(fitting, ("second", days * 86_400) if days else ("day", 0))
     return counted(round(count, 0 if abs(count) >= 10 else 1 if abs(count) >= 1 else 6), name)

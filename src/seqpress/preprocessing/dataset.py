@@ -12,7 +12,6 @@ from seqpress.inputs.named_tables import qualified
 from seqpress.io.cells import stable_hash
 from seqpress.io.frames import as_words, dedupe_names
 from seqpress.preprocessing.aggregates import Aggregates
-from seqpress.preprocessing.fields import Category
 from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.ragged import ONLY_TABLE, Ragged, RaggedDict
 
@@ -82,24 +81,6 @@ class Decodable(Protocol):
         """The input beside what the decoder expected, and each cell's loss: (events, fields)."""
 
 
-class ColumnState(NamedTuple):
-    name: str
-    missing: float  # shares of the input's rows
-    unseen: float | None
-
-
-def column_states(
-    categories: list[Category], codes: np.ndarray, numbers: list[str], values: np.ndarray
-) -> list[ColumnState]:
-    rows = max(len(values), 1)
-    states = []
-    for field, column in zip(categories, codes.T, strict=True):
-        shares = np.bincount(column, minlength=field.size) / rows
-        states.append(ColumnState(field.name, missing=shares[-1], unseen=shares[-2]))
-    missing = np.isnan(values).sum(0) / rows
-    return states + [ColumnState(name, x, None) for name, x in zip(numbers, missing, strict=True)]
-
-
 class EncodedDataset(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
@@ -125,9 +106,6 @@ class EncodedDataset(ABC):
 
     @abstractmethod
     def table(self, name: str) -> Decodable: ...
-
-    @abstractmethod
-    def column_states(self) -> list[ColumnState]: ...
 
     @abstractmethod
     def plain_tables(self) -> dict[str, PlainTable]: ...

@@ -21,7 +21,7 @@ from seqpress.preprocessing.aggregates import (
     Aggregates,
     series_traits,
 )
-from seqpress.preprocessing.dataset import ColumnState, EncodedDataset
+from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.preprocessing.event_dataset import EventDataset
 from seqpress.preprocessing.events import EventPreprocessor, Options
 from seqpress.preprocessing.plain_table import PlainTable
@@ -213,10 +213,3 @@ class EntityDataset(EncodedDataset):
                 names = [field.name for field in table.fields.numbers]
                 parts.append(series_traits(names, self.tables[name].batch(slice(None))))
         return Aggregates.joined(parts)
-
-    def column_states(self) -> list[ColumnState]:
-        return [
-            state._replace(name=qualified(name, state.name))
-            for name, table in self.tables.items()
-            for state in table.column_states()
-        ]

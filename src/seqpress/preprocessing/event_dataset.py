@@ -27,7 +27,7 @@ from seqpress.preprocessing.aggregates import (
     vector_aggregates,
     word_traits,
 )
-from seqpress.preprocessing.dataset import Cells, ColumnState, column_states
+from seqpress.preprocessing.dataset import Cells
 from seqpress.preprocessing.fields import LARGEST, Fields, encode_categories
 from seqpress.preprocessing.plain_table import Clock, PlainTable
 from seqpress.preprocessing.rich_fields import Text, Vector
@@ -304,11 +304,3 @@ class EventDataset:
         categories = [field.name for field in self.fields.categories]
         place = {name: i for i, name in enumerate([*numbers, *gap, *categories])}
         return self.cells(expected), losses[:, [place[name] for name in (*self.fields.order, *gap)]]
-
-    def column_states(self) -> list[ColumnState]:
-        numbers = [field.name for field in self.fields.numbers]
-        states = column_states(self.fields.categories, self.rows.codes, numbers, self.rows.numbers)
-        rows = self.histories.rows
-        for name in self.rich_rows.keys() - self.fields.order:
-            states.append(ColumnState(name, rows[name].null_count() / max(len(rows), 1), None))
-        return states

@@ -23,7 +23,7 @@ from seqpress.preprocessing.columns import (
     incidental_notes,
     infer_column_types,
 )
-from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset, column_states
+from seqpress.preprocessing.dataset import Cells, EncodedDataset
 from seqpress.preprocessing.fields import LARGEST, Category, encode_categories
 from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.preprocessing.scaling import HUGE, robust_bounds
@@ -256,10 +256,6 @@ class RowDataset(EncodedDataset):
 
     def loss_cells(self, expected: Ragged, losses: np.ndarray) -> tuple[Cells, np.ndarray]:
         return self.cells(expected), losses
-
-    def column_states(self) -> list[ColumnState]:
-        fitted = self.preprocessor
-        return column_states(fitted.categories, self.data.codes, fitted.numbers, self.data.numbers)
 
 
 def batch_rows(layout: Layout) -> int:

@@ -12,7 +12,7 @@ from seqpress.inputs.texts import Texts
 from seqpress.io.table import Log
 from seqpress.persistence.records import stored_as
 from seqpress.preprocessing.aggregates import Aggregates, text_aggregates, word_traits
-from seqpress.preprocessing.dataset import Cells, ColumnState, EncodedDataset
+from seqpress.preprocessing.dataset import Cells, EncodedDataset
 from seqpress.preprocessing.plain_table import PlainTable
 from seqpress.preprocessing.tokens import UNKNOWN, Tokens
 from seqpress.ragged import ONLY_TABLE, Layout, Ragged, RaggedDict, TextEvents
@@ -101,11 +101,6 @@ class TextDataset(EncodedDataset):
             expected=[words.gather(expected.codes[:, 0])],
         )
         return cells, losses
-
-    def column_states(self) -> list[ColumnState]:
-        empty = np.count_nonzero(self.data.lengths == 0) / max(len(self), 1)
-        unseen = self.unseen / max(len(self.data.codes), 1)
-        return [ColumnState(self.field_names[0], missing=empty, unseen=unseen)]
 
 
 @stored_as("tokens id_type")

@@ -22,8 +22,8 @@ from seqpress.ragged import ONLY_TABLE
 TRIALS = 15  # per entity, for up to three reasons
 TRIALS_PER_REASON = 5
 TOGETHER = 2048  # entities that share a survey
-SUMMARISED = 400  # entities of each part
-SUMMARY_TRIALS = 60
+SUMMARISED = 300  # entities of each part
+SUMMARY_TRIALS = 40
 PREDICTOR = (
     "A fitted classifier or regressor of the vectors, or a function of their array. By default, "
     "the model's forecast of no event within its horizon."

@@ -9,7 +9,6 @@ from seqpress.preprocessing.dataset import EncodedDataset
 
 COLLAPSED = 2.0  # an effective rank below which the vectors say one thing only
 UNUSED = 0.02  # the least share by which shuffling must raise the loss
-UNSEEN = 0.1
 
 
 class Check(NamedTuple):
@@ -27,14 +26,11 @@ def effective_rank(vectors: np.ndarray) -> float:
 
 def _training(history: list[dict]) -> Check:
     first = [x["validation_loss"] for x in history if x["stage"] == history[0]["stage"]]
-    finding = f"The validation loss went from {first[0]:.4g} to {min(first):.4g}."
+    finding = f"The validation loss went from {first[0]:.3g} to {min(first):.3g}."
     return Check("Training", min(first) < first[0], finding)
 
 
-def checks(
-    model: Autoencoder, whole: EncodedDataset, sample: EncodedDataset, vectors: np.ndarray
-) -> list[Check]:
-    """`vectors` are the sample's."""
+def checks(model: Autoencoder, sample: EncodedDataset, vectors: np.ndarray) -> list[Check]:
     rank = effective_rank(vectors)
     dim = vectors.shape[1]
     order = np.random.default_rng(0).permutation(len(vectors))
@@ -42,8 +38,6 @@ def checks(
     reconstructor = model.reconstructor()
     own = reconstructor.mean_loss(sample, vectors)
     shuffled = reconstructor.mean_loss(sample, others)
-    shares = [(state.unseen or 0.0, state.name) for state in whole.column_states()]
-    unseen, column = max(shares, default=(0.0, ""))
     return [
         Check(
             "Effective rank",
@@ -53,13 +47,8 @@ def checks(
         Check(
             "Shuffled codes",
             shuffled > own * (1 + UNUSED),
-            f"The decoder's loss is {own:.4g} from each entity's own vector, and {shuffled:.4g} "
+            f"The decoder's loss is {own:.3g} from each entity's own vector, and {shuffled:.3g} "
             "from another's. If these are close, the vectors hold little that it can use.",
         ),
         _training(model.history_),
-        Check(
-            "Unseen values",
-            unseen < UNSEEN,
-            f'{unseen:.1%} of "{column}" is unknown to the model.' if unseen else "There are none.",
-        ),
     ]

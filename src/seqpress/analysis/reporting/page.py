@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
@@ -11,6 +11,12 @@ from plotly.offline import get_plotlyjs
 
 LONGEST = 160  # characters of any one value
 FONTS = 'system-ui, "PingFang SC", "Microsoft YaHei", "Noto Sans CJK SC", sans-serif'
+
+
+class Section(NamedTuple):
+    heading: str
+    lead: str
+    body: Markup
 
 
 def _shortened(value: Any) -> str:
@@ -25,7 +31,7 @@ def plain(value: Any) -> str:
     return html.escape(_shortened(value), quote=False)
 
 
-_environment = Environment(loader=PackageLoader("seqpress.analysis", ""), autoescape=True)
+_environment = Environment(loader=PackageLoader("seqpress.analysis.reporting", ""), autoescape=True)
 _environment.filters["shortened"] = _shortened
 _macros: Any = _environment.get_template("page.html").module
 
@@ -40,6 +46,10 @@ def grid(cards: Iterable[tuple[Any, Markup]]) -> Markup:
 
 def preformatted(lines: Iterable[str]) -> Markup:
     return _macros.preformatted(lines)
+
+
+def paragraphs(texts: Iterable[str]) -> Markup:
+    return _macros.paragraphs(texts)
 
 
 def status(passed: bool) -> Markup:
@@ -59,6 +69,7 @@ def chart(traces: list[Any], height: int, x: str, y: str, **layout: Any) -> Mark
     )
 
 
-def document(title: str, sections: list[tuple[str, str, Markup]]) -> str:
-    """Each section has a heading, a lead sentence and a body."""
-    return str(_macros.document(title, sections, Markup(FONTS), Markup(get_plotlyjs())))
+def document(title: str, sections: list[Section], diagnostics: list[Section]) -> str:
+    return str(
+        _macros.document(title, sections, diagnostics, Markup(FONTS), Markup(get_plotlyjs()))
+    )
