@@ -1,4 +1,4 @@
-"""How well anomaly scores and neighbours work, beside simple methods.
+"""How well anomaly scores work, beside simple methods.
 
 Usage: python benchmarks/analyses.py DATA_FOLDER
 """
@@ -16,7 +16,6 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import NearestNeighbors
 
 from seqpress import SequenceAutoencoder
-from seqpress.analysis.neighbours import nearest, similarity_space
 
 NORMAL = {"ECG5000": "1", "adfa_syscalls": "0"}
 
@@ -39,14 +38,6 @@ def anomalies(data, normal):
             yield f"PCA, {count}", np.square(pca.inverse_transform(pca.transform(x)) - x).sum(1)
 
 
-def shared_roles(data):
-    vectors = SequenceAutoencoder("id", "time", verbose=False).fit_transform(data.inputs)
-    points = similarity_space(vectors.drop("id").to_numpy())
-    rows = np.arange(len(vectors))
-    found = [nearest(points, row, rows == row, 5)[0] for row in rows]
-    return np.mean(data.labels[found] == data.labels[:, None])
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     print("| Data set | Method | Test AUC | Rank correlation with length |\n|---|---|---|---|")
@@ -58,5 +49,3 @@ if __name__ == "__main__":
         for method, scores in anomalies(data, normal):
             trend = f"{spearmanr(lengths, scores[test & normal])[0]:.2f}" if np.ptp(lengths) else ""
             print(f"| {name} | {method} | {auc(~normal[test], scores[test]):.4f} | {trend} |")
-    shared = shared_roles(DataSet(folder / "lol_role"))
-    print(f"\nOn lol_role, {shared:.1%} of a player's 5 nearest share the player's role.")

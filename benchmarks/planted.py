@@ -5,18 +5,18 @@ import polars as pl
 
 END = np.datetime64("2024-07-01", "us")
 DAY = np.timedelta64(86_400_000_000, "us")
-CAUSES = {  # and what a reason must say to name it
-    "rare category": "refund",
-    "rare category among 500": "refund",
-    "silence": "no event for",
-    "silence of one value": "action = login",
-    "adjacent order": "reset.*upgrade",
-    "distant order": "reset.*upgrade",
+CAUSES = {  # with their field, and what a reason must say to name their value
+    "rare category": ("action", "refund"),
+    "rare category among 500": ("action", "refund"),
+    "silence": ("at", "no event for"),
+    "silence of one value": ("action", "login"),
+    "adjacent order": ("action", "reset|upgrade"),
+    "distant order": ("action", "reset|upgrade"),
 }
 
 
 def planted_log(cause, users=3000, seed=0):
-    """Events, and each user's label. A quarter of the users are positive."""
+    """Events, and each user's label. A quarter are positive, or a tenth for a rare category."""
     rng = np.random.default_rng(seed)
     label = rng.random(users) < (0.1 if cause.startswith("rare") else 0.25)
     lengths = rng.integers(15, 60, users)

@@ -43,7 +43,7 @@ def drift(
     fitted = opened(model, settings, "cpu", quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
     table = seqpress.drift(fitted, data, reference=other or None, **arguments)
-    show(table if output else table.select("column", "drifted", "reason"), output, quiet)
+    show(table if output else table["column", "drifted", "reason"].fill_null(""), output, quiet)
     for action, advice in ADVICE.items():
         if columns := table.filter(action=action)["column"].to_list():
             say(advice.format(listing(columns)), quiet)

@@ -109,7 +109,7 @@ class Search:
         batch = self.dataset.edited_batch(aspect.owners[chosen], name, aspect.undone(chosen))
         return self.predictor.features(batch)
 
-    def _try(self, trials: np.ndarray) -> np.ndarray:
+    def effects_of(self, trials: np.ndarray) -> np.ndarray:
         """The effects of these ascending candidates."""
         effects = np.zeros(len(trials))
         for start in range(0, len(trials), HELD):
@@ -153,10 +153,10 @@ class Search:
         """Ascending candidates, and their effects."""
         candidates = np.arange(len(self.owners))
         if len(candidates) <= budget:
-            return candidates, self._try(candidates)
+            return candidates, self.effects_of(candidates)
         kinds, queue, correlations = self._kinds()
         surveyed = self._survey(kinds, queue, int(SURVEY_SHARE * budget))
-        effects = self._try(surveyed)
+        effects = self.effects_of(surveyed)
         tried = np.bincount(kinds[surveyed], minlength=len(queue))
         sizes = np.bincount(kinds[surveyed], np.abs(effects), len(queue)) / np.maximum(tried, 1)
         promise = np.lexsort((queue, -sizes * (1 + 2 * correlations))).argsort()
@@ -165,7 +165,7 @@ class Search:
         each = (budget - len(surveyed)) // len(self.predictions)
         left = left[ranks_within(self.owners[left], order) < each]
         trials = np.r_[surveyed, left]
-        return np.sort(trials), np.r_[effects, self._try(left)][trials.argsort()]
+        return np.sort(trials), np.r_[effects, self.effects_of(left)][trials.argsort()]
 
     def _of_type(self, kind: type, found: Effects) -> np.ndarray:
         return np.array([isinstance(x, kind) for x in self.aspects])[found.aspects]
@@ -190,7 +190,7 @@ class Search:
             has_spared = np.isin(found.owners, count.table.events.owners[count.spared])
             is_doubtful |= (found.aspects == index) & has_spared & (sizes > strongest / 2)
         trials = self.starts[found.aspects] + found.candidates
-        found.effects[is_doubtful] = self._try(trials[is_doubtful])
+        found.effects[is_doubtful] = self.effects_of(trials[is_doubtful])
 
     def _needless_orders(self, found: Effects) -> np.ndarray:
         """A swap also changes what came last. So a field keeps one order: the smallest edit among
