@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from stored.make import results
 
-from seqpress import load
+from seqpress import Segments, drift, load
 from seqpress.nn import config
 from seqpress.persistence import migrations, model_file
 from seqpress.training import default_blocks
@@ -50,3 +50,16 @@ def test_a_migration_depends_on_the_file_alone(name, monkeypatch):
 
 def test_the_present_format_has_stored_models():
     assert any(path.parent.name == f"format-{model_file.FORMAT}" for path in MODELS)
+
+
+def test_what_a_model_keeps_for_monitoring():
+    path = STORED / "format-6" / "tables.seqpress"
+    tables = {x.stem.partition("-")[2]: x for x in path.parent.glob("tables.input*.parquet")}
+    model = load(path, verbose=False)
+    assert model.fingerprint_ == "65a29fe184d24f22"
+    assert drift(model, tables)["distance"].max() == 0
+    assert len(model.category_vectors("plan")) == 2
+    assigned = Segments.load(path.with_suffix(".segments")).assign(
+        model, tables, as_of="2024-06-01"
+    )
+    assert_frame_equal(assigned, pl.read_parquet(path.with_suffix(".membership.parquet")))
