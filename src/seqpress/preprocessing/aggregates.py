@@ -107,7 +107,7 @@ def _of_number(name: str, values: np.ndarray, batch: Ragged, readable: bool) -> 
     yield f"total {name}", signed_log(totals), True
 
 
-def _of_category(fields: Fields, index: int, batch: Ragged) -> Iterator[Column]:
+def _of_category(fields: Fields, index: int, batch: Ragged, readable: bool) -> Iterator[Column]:
     field = fields.categories[index]
     numbers = fields.numbers
     codes = np.ascontiguousarray(batch.codes[:, index])
@@ -117,6 +117,7 @@ def _of_category(fields: Fields, index: int, batch: Ragged) -> Iterator[Column]:
     yield f"distinct {field.name}", np.log1p(np.bincount(owners, minlength=len(batch))), True
     shares = np.zeros((len(common) + 1, len(batch)), np.float32)
     shares[np.minimum(kinds, len(common)), owners] = counts / batch.lengths[owners]
+    shares[:, batch.lengths == 0] = np.nan if readable else 0
     for value, share in zip(common, shares, strict=False):
         yield f"share of {field.name} = {value}", share, False
     if numbers and len(common) <= GROUPED:
@@ -130,8 +131,9 @@ def _of_category(fields: Fields, index: int, batch: Ragged) -> Iterator[Column]:
             )
 
 
-def _static_aggregates(fields: Fields, batch: Ragged) -> Aggregates:
-    names = ["rows", *(field.name for field in fields.numbers)]
+def _static_aggregates(fields: Fields, batch: Ragged, ages: list[str]) -> Aggregates:
+    """The numbers in `ages` are named as the ages of dates."""
+    names = ["rows", *(f"age of {x.name}" if x.name in ages else x.name for x in fields.numbers)]
     codes = np.full((len(batch), len(fields.categories)), -1)
     numbers = np.full((len(batch), len(names)), np.nan)
     codes[batch.owners] = batch.codes
@@ -187,7 +189,7 @@ def event_aggregates(
     batch = Ragged(codes, numbers, offsets_of(events.histories.lengths))
 
     if events.form == STATIC:
-        return _static_aggregates(fields, batch)
+        return _static_aggregates(fields, batch, events.roles.dates if readable else [])
 
     def columns() -> Iterator[Column]:
         yield from (("events", batch.lengths, False), ("events", np.log1p(batch.lengths), True))
@@ -195,7 +197,7 @@ def event_aggregates(
         for field, values in zip(fields.numbers, batch.numbers.T, strict=True):
             yield from _of_number(field.name, values, batch, readable)
         for index in range(len(fields.categories)):
-            yield from _of_category(fields, index, batch)
+            yield from _of_category(fields, index, batch, readable)
 
     return Aggregates.of(columns())
 
