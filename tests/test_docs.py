@@ -65,21 +65,25 @@ def test_help_describes_every_parameter(name):
 
 def test_the_first_commands_run_as_pasted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / "churn.md").read_text("utf-8")
-    lines = re.findall(r"^seqpress .*", text, re.MULTILINE)
-    assert lines[0] in (ROOT / "README.md").read_text("utf-8")
     runpy.run_path(str(ROOT / "examples" / "app_log.py"), run_name="__main__")
-    for line in lines:
-        app(line.split()[1:], standalone_mode=False)
-    found = {}
-    exec(re.search(r"```py\n(.*?)```", text, re.DOTALL)[1], found)
-    assert len(found["risks"]) == 794
+    text = (ROOT / "docs" / "churn.md").read_text("utf-8")
+    tables = re.search(r'TABLES="(.*)"', text)[1]
+    first = re.search(r"^seqpress .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)[0]
+    for step in [first, *re.findall(r"^seqpress .*|```py\n(?s:.*?)```", text, re.MULTILINE)]:
+        if step.startswith("```"):
+            exec(step.strip("`").removeprefix("py"), {})
+            continue
+        words = re.split("[>|]", step)[0].replace("$TABLES", tables).split()[1:]
+        words += ["--max-steps", "30", "--dim", "64"] * (words[0] in ("fit", "embed"))
+        assert not app(words, standalone_mode=False)
+    assert pl.read_csv("risks.csv")["user"].n_unique() == 1700
 
 
 def test_the_churn_example(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     found = runpy.run_path(str(ROOT / "examples" / "churn.py"))
-    assert found["june_auc"] > 0.75
+    assert found["june_auc"] > 0.85
+    assert found["risks"]["reason"].head(20).str.contains("no event for").mean() > 0.5
 
 
 def test_the_odd_days_example():
