@@ -37,9 +37,7 @@ def champions_with_their_role(model, data):
 
 def roles(folder):
     data = DataSet(folder / "lol_role")
-    print(
-        "| Seed | In their role's segment | Neighbours of their role | Champions |\n|---|---|---|---|"
-    )
+    print("| Seed | In their segment | Neighbours | Champions |\n|---|---|---|---|")
     for seed in range(3):
         model = SequenceAutoencoder("id", "time", random_state=seed, verbose=False).fit(data.inputs)
         found = similar(model.transform(data.inputs).drop("id").to_numpy(), top=5)
