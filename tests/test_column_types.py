@@ -112,8 +112,7 @@ def test_money_is_never_a_category(tmp_path, spelling):
     table = LOG.with_columns(x=pl.format(spelling, "minutes"))
     table.write_csv(tmp_path / "e.csv")
     for data in (table, tmp_path / "e.csv"):
-        with pytest.raises(SeqpressError, match="Remove the currency marks, or pass --categorical"):
-            role(data, "x")
+        assert role(data, "x").startswith("number")
     assert role(table, "x", categorical="x").startswith("category")
 
 
@@ -174,12 +173,13 @@ def test_series_in_the_cells_of_an_event_log_are_never_dropped():
         role(table, "trace")
 
 
-@pytest.mark.parametrize("separator", [" ", "  ", "::"])
-@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize(
+    ("header", "separator"), [(False, " "), (False, "  "), (False, "::"), (True, "::")]
+)
 def test_a_file_with_another_separator_is_no_category(tmp_path, separator, header):
     text = LOG.drop("at").write_csv(include_header=header).replace(",", separator)
     (tmp_path / "e.txt").write_text(text)
     dense = DenseAutoencoder(verbose=False)
     for model in (quick(window=10), quick("user"), quick(wide=True), dense):
-        with pytest.raises(SeqpressError, match="separator must be"):
+        with pytest.raises(SeqpressError, match="Pass its separator"):
             model.fit(tmp_path / "e.txt")

@@ -252,9 +252,9 @@ def test_bad_tables(model, events, tmp_path):
     with pytest.raises(SeqpressError, match='ignore names "amout"'):
         quick("user", "at", ignore="amout").fit(events)
     text = events.cast({"amount": pl.String})
-    text.with_columns(text["amount"].scatter(7, "12 USD")).write_csv(tmp_path / "a.csv")
+    text.with_columns(text["amount"].scatter(7, "12 kg")).write_csv(tmp_path / "a.csv")
     with pytest.raises(
-        SeqpressError, match=r'(?s)first in row 8 of .*a.csv \("12 USD"\).*--categorical amount'
+        SeqpressError, match=r'(?s)first in row 8 of .*a.csv \("12 kg"\).*--categorical amount'
     ):
         quick("user", "at").fit(tmp_path / "a.csv")
     events.write_csv(tmp_path / "b.csv")

@@ -43,8 +43,8 @@ def test_a_folder_leaves_no_file_out_in_silence(model, events, job):
         model.transform(job)
 
 
-@pytest.mark.parametrize("pattern", ["", "*.parquet", "_day=2"])
-def test_a_delta_table_is_refused(model, job, pattern):
+@pytest.mark.parametrize("pattern", ["*.parquet", "_day=2"])
+def test_part_of_a_delta_table_is_refused(model, job, pattern):
     (job / "_delta_log").mkdir()
     with pytest.raises(SeqpressError, match="Delta Lake table, whose files also hold deleted rows"):
         model.transform(f"{job}/{pattern}")

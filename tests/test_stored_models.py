@@ -56,8 +56,10 @@ def test_what_a_model_keeps_for_monitoring():
     path = STORED / "format-6" / "tables.seqpress"
     tables = {x.stem.partition("-")[2]: x for x in path.parent.glob("tables.input*.parquet")}
     model = load(path, verbose=False)
-    assert model.fingerprint_ == "65a29fe184d24f22"
-    assert drift(model, tables)["distance"].max() == 0
+    assert model.fingerprint_ == "23e8f3c987cfc538"
+    found = drift(model, tables)
+    assert not found["drifted"].any()
+    assert found["median_fit"].drop_nulls().round(2).to_list() == [13.76, 11.12]
     assert len(model.category_vectors("plan")) == 2
     assigned = Segments.load(path.with_suffix(".segments")).assign(
         model, tables, as_of="2024-06-01"

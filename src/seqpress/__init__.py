@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from seqpress.estimators.sequence import SequenceAutoencoder
     from seqpress.estimators.supervised import PretrainedClassifier, PretrainedRegressor
     from seqpress.estimators.text import TextAutoencoder
+    from seqpress.io.options import read
     from seqpress.io.writers import check_outputs, write_table, write_vectors
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "plot_history",
     "plot_reconstruction",
     "plot_vectors",
+    "read",
     "reconstruction_table",
     "report",
     "segment",
@@ -67,6 +69,7 @@ _HOMES = {
     "similarity_space": "analysis.neighbours",
     "segment": "analysis.segments",
     "Segments": "analysis.segments",
+    "read": "io.options",
     "evaluate": "analysis.evaluation",
     "report": "analysis.reporting.reports",
     "similar": "analysis.neighbours",

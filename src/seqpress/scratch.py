@@ -11,18 +11,21 @@ import sys
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
+from seqpress import remote
 from seqpress.errors import SeqpressError
 
 if sys.platform != "win32":
     import fcntl
 
+IN_MEMORY = 2**26  # bytes of a workspace
 DRAFT_PATTERN = ".seqpress-" + "[0-9a-f]" * 32 + ".tmp"
 
 
@@ -91,6 +94,65 @@ class WorkingFolder:
         self.remove()
 
 
+class Workspace:
+    """Local copies of inputs, downloaded or unpacked. They last as long as this object."""
+
+    def __init__(self) -> None:
+        self._folder: WorkingFolder | None = None
+        self._names = count()
+        self.room = IN_MEMORY
+        self._origins: dict[str, str] = {}  # from a folder of downloads to their scheme
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process owns nothing."""
+        return type(self), ()
+
+    def _new_path(self) -> Path:
+        self._folder = self._folder or WorkingFolder()
+        return self._folder.path / str(next(self._names))
+
+    def local(self, source: str | os.PathLike[str]) -> str | os.PathLike[str]:
+        """A source itself, or else its download."""
+        if not (url := remote.remote_url(source)):
+            return source
+        folder = self._new_path()
+        self._origins[f"{folder}{os.sep}"] = url[: url.index("//") + 2]
+        return remote.download(url, folder)
+
+    def as_given(self, text: object) -> str:
+        """With each download's address in place of its local path."""
+        words = str(text)
+        for folder, scheme in self._origins.items():
+            words = words.replace(folder, scheme)
+        return words
+
+    @contextmanager
+    def naming_origins(self) -> Iterator[None]:
+        try:
+            yield
+        except SeqpressError as error:
+            error.args = (self.as_given(error),)
+            raise
+
+    def keep(self, blocks: Iterable[bytes]) -> Path | bytes:
+        """In memory if they are few, and else in a file."""
+        others = iter(blocks)
+        first = bytearray()
+        for block in others:
+            first += block
+            if len(first) > self.room:
+                break
+        else:
+            self.room -= len(first)
+            return bytes(first)
+        path = self._new_path()
+        with path.open("wb") as file:
+            for block in chain([bytes(first)], others):
+                with writing_to(path):
+                    file.write(block)
+        return path
+
+
 @contextmanager
 def writing_to(path: str | os.PathLike[str]) -> Iterator[None]:
     """Report a failed write as an OSError that names `path`. Polars gives its number as text."""
@@ -128,6 +190,8 @@ def _draft(path: str | os.PathLike[str]) -> Iterator[tuple[BinaryIO, Path]]:
 
 
 def check_replaceable(path: str | os.PathLike[str]) -> None:
+    if url := remote.remote_url(path):
+        return remote.check_bucket(url)
     with _draft(path):
         pass
 
@@ -135,6 +199,12 @@ def check_replaceable(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once the writing has succeeded."""
+    if url := remote.remote_url(path):
+        with WorkingFolder() as folder:
+            with writing_to(folder), Path(folder, "draft").open("wb") as draft:
+                yield draft
+            remote.upload(Path(draft.name), url)
+        return
     with _draft(path) as (file, target):
         if target.exists():
             shutil.copymode(target, file.name)

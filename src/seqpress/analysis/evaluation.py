@@ -29,7 +29,7 @@ from seqpress.io.frames import as_words
 from seqpress.io.readers import open_table
 from seqpress.io.table import Table, plain_name, silent
 from seqpress.io.tensors import without_tensors
-from seqpress.io.times import typed_times
+from seqpress.io.time_columns import typed_times
 from seqpress.io.words import counted
 from seqpress.preprocessing import flat
 from seqpress.preprocessing.aggregates import Aggregates

@@ -11,13 +11,17 @@ from seqpress.estimators.load import load
 from seqpress.io.fingerprints import fingerprint_of
 from seqpress.io.paths import FORMATS, find_files, suffix
 from seqpress.io.readers import is_path
+from seqpress.scratch import Workspace
 
 
 @documented(source="A fitted model or its file, what `transform` gave, or its Parquet files.")
 def fingerprint(source: Any) -> str:
     """Sixteen hexadecimal digits that differ between any two models whose vectors differ."""
-    if is_path(source) and suffix(find_files(source)[0]) not in (*FORMATS, ".npy"):
-        source = load(source)
+    workspace = Workspace()
+    if is_path(source):
+        source = workspace.local(source)
+        if suffix(find_files(source)[0]) not in (*FORMATS, ".npy"):
+            source = load(source)
     if isinstance(source, Autoencoder):
         check_is_fitted(source)
         return source.fingerprint_

@@ -13,7 +13,7 @@ from seqpress.inputs.label_cutoffs import cutoff_for
 from seqpress.inputs.labels import Labels, read_labels
 from seqpress.io.joined_ids import part_names
 from seqpress.io.readers import open_array, open_table
-from seqpress.io.table import Table, plain_name
+from seqpress.io.table import Table, plain_name, silent
 from seqpress.preprocessing.dataset import EncodedDataset
 from seqpress.ragged import ONLY_TABLE
 
@@ -59,6 +59,10 @@ def _table_with(column: str, model: Autoencoder, data: Any) -> tuple[Table | Non
         bare = column if name == ONLY_TABLE else column.removeprefix(f"{name}.")
         table = open_table(open_array(given), model.dialect)
         if table and plain_name(bare) in map(plain_name, table.schema):
+            if isinstance(model, SequenceAutoencoder):
+                table = replace(
+                    model.reader().tables[name].aligned(replace(table, log=silent)), log=model.log
+                )
             if id and isinstance(model, SequenceAutoencoder):
                 table = _renamed_id(table, id, bare, str(model.preprocessor_.id))
             return table, bare

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from seqpress.inputs.labels import Labels
 from seqpress.io.cells import stable_hash
 from seqpress.io.table import Table
-from seqpress.io.times import typed_times
+from seqpress.io.time_columns import typed_times
 from seqpress.kernels import threads
 
 PENALTIES = np.logspace(-2, 6, 17)

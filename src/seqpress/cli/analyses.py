@@ -53,7 +53,7 @@ def evaluate(
     fitted = opened(model, settings, device, quiet)
     result = seqpress.evaluate(
         fitted,
-        sources_of(inputs).data,
+        sources_of(inputs, settings).data,
         labels,
         label=label,
         label_kind=label_kind,
@@ -83,7 +83,7 @@ def report(
     quiet: Quiet = False,
 ) -> None:
     """Write one offline page: a summary, segments, a map, oddities, and then diagnostics."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model, labels], other=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -109,7 +109,7 @@ def anomalies(
     quiet: Quiet = False,
 ) -> None:
     """List the strangest entities, and the steps and fields that make them so."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -130,7 +130,7 @@ def step_scores(
     quiet: Quiet = False,
 ) -> None:
     """Score how strange each step or event is."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = sequence_model(opened(model, settings, device, quiet), "step-scores")
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -154,7 +154,7 @@ def reconstruct(
     quiet: Quiet = False,
 ) -> None:
     """Show each value beside its decoding from the vector."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, device, quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -174,7 +174,7 @@ def forecast(
     quiet: Quiet = False,
 ) -> None:
     """Say who will be active within the model's horizon, and how much. It needs no labels."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, "cpu", quiet)
     if not isinstance(fitted, seqpress.SequenceAutoencoder):

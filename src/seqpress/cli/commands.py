@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 import seqpress
+from seqpress import remote
 from seqpress.cli.common import AsOf, Device, Input, Labels, Lookback, Model, Quiet, opened, say
 from seqpress.cli.settings import READING, SETTINGS, TRAINING, build, cutoffs, with_settings
 from seqpress.cli.sources import sources_of
@@ -35,13 +36,14 @@ def _write(parts: Iterable[Any], output: Path, dim: int, quiet: bool) -> None:
         counts.append(len(part))
         return part
 
-    files = " and ".join(map(str, seqpress.write_vectors(map(counted, parts), output, dim)))
+    written = seqpress.write_vectors(map(counted, parts), output, dim)
+    files = " and ".join(map(remote.shown, written))
     say(f"Wrote {sum(counts):,} vectors of {dim} numbers to {files}.", quiet)
 
 
 def _save(model: Any, path: Path, quiet: bool) -> None:
     model.save(path)
-    say(f"Saved the model to {path}.", quiet)
+    say(f"Saved the model to {remote.shown(path)}.", quiet)
 
 
 @contextmanager
@@ -53,12 +55,12 @@ def _guarded(estimator: Any, result: Path, model: Path | None, quiet: bool) -> I
         yield
     except (KeyboardInterrupt, SystemExit):
         # An earlier model stays: it may be whole, and this one is in the checkpoint anyway.
-        if model and hasattr(estimator, "history_") and not model.expanduser().exists():
+        if model and hasattr(estimator, "history_") and not remote.exists(model):
             _save(estimator, model, quiet)
-        if checkpoint.exists():
+        if remote.exists(checkpoint):
             say(f"{checkpoint} is a usable model. To finish the fit, add --resume.", quiet)
         raise
-    checkpoint.unlink(missing_ok=True)
+    remote.remove(checkpoint)
 
 
 @commands.command()
@@ -76,8 +78,8 @@ def fit(
     quiet: Quiet = False,
 ) -> None:
     """Fit a model, and save it."""
-    data, paths = sources_of(inputs)
-    held_out, others = sources_of(validation or [])
+    data, paths = sources_of(inputs, settings)
+    held_out, others = sources_of(validation or [], settings)
     seqpress.check_outputs([*paths, *others, *(as_of or []), labels, start], other=model)
     estimator = build(paths, settings, device, quiet, start, bool(labels))
     with _guarded(estimator, model, model, quiet):
@@ -99,7 +101,7 @@ def transform(
     quiet: Quiet = False,
 ) -> None:
     """Turn data into vectors with a saved model."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model], vectors=output)
     fitted = opened(model, settings, device, quiet)
     say(fitted.describe(), quiet)
@@ -123,8 +125,8 @@ def embed(
     quiet: Quiet = False,
 ) -> None:
     """Fit a model and turn the same data into vectors, in one step."""
-    data, paths = sources_of(inputs)
-    held_out, others = sources_of(validation or [])
+    data, paths = sources_of(inputs, settings)
+    held_out, others = sources_of(validation or [], settings)
     seqpress.check_outputs(
         [*paths, *others, *(as_of or []), labels, start], vectors=output, other=model
     )

@@ -60,7 +60,7 @@ def explain(
     quiet: Quiet = False,
 ) -> None:
     """Give the reasons for each entity's prediction, in the input's own fields and units."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model, predictor], table=output)
     fitted = opened(model, settings, "cpu", quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -81,7 +81,7 @@ def importance(
     quiet: Quiet = False,
 ) -> None:
     """Say which tables and fields a predictor uses."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     seqpress.check_outputs([*paths, *(as_of or []), model, predictor], table=output)
     fitted = opened(model, settings, "cpu", quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)
@@ -109,7 +109,7 @@ def segment(
     quiet: Quiet = False,
 ) -> None:
     """Divide the entities into segments, and say what sets each apart."""
-    data, paths = sources_of(inputs)
+    data, paths = sources_of(inputs, settings)
     sources = [*paths, *(as_of or []), model, start]
     seqpress.check_outputs(sources, table=output, other=save)
     seqpress.check_outputs([*sources, output, save], table=description)

@@ -37,8 +37,8 @@ def drift(
     quiet: Quiet = False,
 ) -> None:
     """Compare each column with what the fit saw. The exit status is 3 if any has drifted."""
-    data, paths = sources_of(inputs)
-    other, other_paths = sources_of(reference or [])
+    data, paths = sources_of(inputs, settings)
+    other, other_paths = sources_of(reference or [], settings)
     seqpress.check_outputs([*paths, *other_paths, *(as_of or []), model], table=output)
     fitted = opened(model, settings, "cpu", quiet)
     arguments = cutoffs(fitted, as_of=as_of, lookback=lookback)

@@ -1,6 +1,7 @@
 """The options that configure a model, declared once for `fit` and `embed`."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter
@@ -39,7 +40,6 @@ SETTINGS: dict[str, tuple[Any, str, str]] = {
     "stride": (int, COLUMNS, "Rows from one window to the next."),
     "lookback": (str, COLUMNS, "Use only so much history, such as 90d."),
     "horizon": (str, MODEL, "How far the forecast looks ahead, such as 30d."),
-    "time_unit": (str, COLUMNS, "What a numeric time counts: s, ms, us, ns, date or step."),
     "dim": (int, MODEL, "Numbers per vector; 256 unless given, or 32 with --dense."),
     "plain": (bool, MODEL, "The textbook seq2seq model, as a baseline."),
     "hidden_size": (int, MODEL, "Units per LSTM layer."),
@@ -76,8 +76,28 @@ READING: dict[str, tuple[Any, str, str]] = {
     "decimal": (str, FILES, 'The decimal mark, "." or ",", where the numbers leave it open.'),
     "day_first": (bool, FILES, "Whether 01/02/2024 is in February or in January."),
     "header": (bool, FILES, "Whether the first row names the columns."),
+    "separator": (str, FILES, 'Any text between the cells, or " " for runs of spaces.'),
+    "missing": (list[str], FILES, f"A mark for a missing value, such as ?. {REPEAT}"),
+    "time_format": (str, FILES, "In the notation of strftime, such as %y%m%d."),
+    "time_unit": (
+        str,
+        FILES,
+        "What a numeric time counts: D, h, m, s, ms, us or ns. A fit also takes date and step.",
+    ),
+    "time_origin": (str, FILES, "From when it counts, such as 1899-12-30 for Excel."),
+    "time_zone": (str, FILES, "Of the times that state none, such as Europe/Berlin."),
+    "skip_incomplete": (bool, FILES, "Leave out, and count, the rows without an id or a time."),
+    "id_from_file": (bool, FILES, "Each file is one entity, and its name is the id."),
+    "channels_first": (bool, FILES, "Whether an array is (n, channels, steps), as in aeon."),
 }
-OPPOSITES = {"day_first": "/--month-first", "header": "/--no-header"}
+DIALECT = ("encoding", "decimal", "day_first", "header")  # which a model takes too, for its labels
+MODEL_UNITS = ("s", "ms", "us", "ns", "date", "step")
+READ = "read"  # among the settings: the options of `seqpress.read`
+OPPOSITES = {
+    "day_first": "/--month-first",
+    "header": "/--no-header",
+    "channels_first": "/--steps-first",
+}
 # The parser would keep the last of these, and drop a column that the user has named.
 SINGLE_COLUMNS = ("label", "length")
 Command = Callable[..., None]
@@ -94,6 +114,18 @@ def one_or_all(values: Any) -> Any:
     return values[0] if isinstance(values, list) and len(values) == 1 else values
 
 
+def _with_reading(given: dict[str, Any], is_fit: bool, verbose: bool) -> dict[str, Any]:
+    """With the options that only `seqpress.read` takes set apart."""
+    names = {*READING} - {*DIALECT}
+    if is_fit and given.get("time_unit") in MODEL_UNITS and "time_origin" not in given:
+        names.remove("time_unit")
+    settings = {name: x for name, x in given.items() if name not in names}
+    if reading := {name: x for name, x in given.items() if name in names}:
+        settings[READ] = reading | {name: given[name] for name in DIALECT if name in given}
+        settings[READ]["verbose"] = verbose
+    return settings
+
+
 def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command], Command]:
     """Replace a command's `settings` parameter with these options; it gets the ones given."""
 
@@ -103,7 +135,10 @@ def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command
             values = {name: arguments.pop(name) for name in options}
             values |= {name: only(name, values[name]) for name in SINGLE_COLUMNS if name in values}
             values |= {name: one_or_all(values[name]) for name in ("id", "text") if name in values}
-            command(settings={name: x for name, x in values.items() if x is not None}, **arguments)
+            given = {name: x for name, x in values.items() if x is not None}
+            command(
+                settings=_with_reading(given, "dim" in options, not arguments["quiet"]), **arguments
+            )
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "settings"]
         for name, (kind, panel, text) in options.items():
@@ -120,6 +155,7 @@ def with_settings(options: dict[str, tuple[Any, str, str]]) -> Callable[[Command
 
 
 def configure(model: Any, settings: dict[str, Any]) -> Any:
+    settings = {name: x for name, x in settings.items() if name != READ}
     if foreign := sorted(set(settings) - set(model.get_params())):
         options = ", ".join("--" + name.replace("_", "-") for name in foreign)
         raise seqpress.SeqpressError(f"{options} does not apply to a {type(model).__name__}.")
@@ -141,8 +177,10 @@ def build(
         earlier = seqpress.load(start, device=device, verbose=not quiet)
         afresh = {"label_weight": 0.0} if hasattr(earlier, "label_weight") else {}
         return configure(earlier, afresh | settings | {"warm_start": True})
-    is_text = any(path.name.lower().endswith((".txt", ".txt.gz")) for path in inputs)
-    is_lines = is_text and not settings.keys() & {"id", "wide", "window"}
+    if settings.get(READ, {}).get("id_from_file"):
+        settings.setdefault("id", "file")
+    is_text = any(re.search(r"\.txt(\.(gz|bz2|xz|zstd?))?$", path.name.lower()) for path in inputs)
+    is_lines = is_text and not settings.keys() & {"id", "wide", "window", READ}
     make: Any = seqpress.SequenceAutoencoder
     if settings.pop("dense", False):
         make = seqpress.DenseAutoencoder

@@ -3,13 +3,15 @@
 import glob
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import seqpress
+from seqpress.cli.settings import READ
 from seqpress.errors import SeqpressError, listing
 
 
 class Sources(NamedTuple):
-    data: list[Path] | dict[str, list[Path]]  # as the library takes it
+    data: Any  # as the library takes it
     paths: list[Path]
 
 
@@ -21,7 +23,7 @@ def _split(argument: str) -> tuple[str | None, Path]:
     return named[1], Path(named[2])
 
 
-def sources_of(arguments: list[str]) -> Sources:
+def sources_of(arguments: list[str], settings: dict[str, Any]) -> Sources:
     pairs = list(map(_split, arguments))
     paths = [path for _, path in pairs]
     tables: dict[str, list[Path]] = {}
@@ -33,4 +35,7 @@ def sources_of(arguments: list[str]) -> Sources:
             f"{listing(unnamed)} has no table's name, and other inputs do. Write NAME=FILE for "
             "each. For several files, repeat the name, or quote a glob."
         )
-    return Sources(tables or paths, paths)
+    if not (paths and READ in settings):
+        return Sources(tables or paths, paths)
+    opened = {name: seqpress.read(x, **settings[READ]) for name, x in tables.items()}
+    return Sources(opened or seqpress.read(paths, **settings[READ]), paths)

@@ -9,6 +9,7 @@ from typer import Option
 
 import seqpress
 from seqpress.cli.common import say
+from seqpress.remote import shown
 
 TableFile = Annotated[
     Path | None, Option("--output", "-o", help="Write .parquet or .csv, in place of printing.")
@@ -26,7 +27,7 @@ def show(table: Any, output: Path | None, quiet: bool) -> None:
 
     if output:
         seqpress.write_table(table, output)
-        return say(f"Wrote {len(table):,} rows to {output}.", quiet)
+        return say(f"Wrote {len(table):,} rows to {shown(output)}.", quiet)
     printable = pl.col(pl.String).str.replace_all(r"\p{Cc}", " ")  # to a terminal
     with pl.Config(
         tbl_rows=PRINTED,

@@ -143,6 +143,8 @@ RULES: dict[str, Rule] = {
 
 
 def check(parameters: dict[str, Any]) -> None:
+    if str(parameters.get("time_unit")) in ("D", "h", "m"):
+        raise SeqpressError("For days, hours or minutes, pass time_unit to seqpress.read.")
     for name, value in parameters.items():
         if name in RULES and not RULES[name][0](value):
             raise SeqpressError(f"{name} must be {RULES[name][1]}; got {value!r}.")

@@ -9,7 +9,7 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.inputs.fitted_time import FittedTime
 from seqpress.io.time_units import guess_unit
-from seqpress.io.times import DAY, TimeReading
+from seqpress.io.times import AS_DATES, DAY, TimeReading
 
 CALENDAR_REACH = 5 * 365.25 * DAY  # the epochs in common use lie ten years apart or more
 STEP_REACH = 10  # in multiples of the column's range
@@ -57,7 +57,7 @@ def check_scale(
     raise SeqpressError(
         f'as_of {given} does not count time as "{column.name}" does, which runs from '
         f"{reading.show(events[0])} to {reading.show(events[1])} ({reading}).\n"
-        "Write as_of (--as-of) in that column's own units. If the column holds day counts, "
-        "two-digit years or seconds from another year than 1970, convert it to dates. "
-        'To keep every event, pass "latest".'
+        "Write as_of (--as-of) in that column's own units, or say what it holds. "
+        f"{AS_DATES} For seconds from another year than 1970, pass --time-unit s and "
+        '--time-origin. To keep every event, pass "latest".'
     )

@@ -17,8 +17,9 @@ from seqpress.io.frames import keyed
 from seqpress.io.paths import FORMATS, suffix
 from seqpress.io.readers import is_pandas, is_path, is_records, open_table
 from seqpress.io.table import ROW, Table
+from seqpress.io.time_columns import typed_times
 from seqpress.io.time_units import PER_SECOND, guess_unit
-from seqpress.io.times import TimeReading, typed_times
+from seqpress.io.times import TimeReading
 from seqpress.io.zones import UTC, is_region, written_offsets
 
 EARLY = 0.05  # of the fitted span: how long before the fitted end an input may end unremarked
@@ -109,7 +110,10 @@ def as_of_table(as_of: Any, events: Table, id: str | None) -> Table | None:
     if _is_keyed_series(as_of):
         as_of = as_of.to_frame(AS_OF)
     table = open_table(as_of, replace(events.dialect, header=None), events.log)
-    return table and table.aligned(filter(None, [id, "as_of"]))
+    if table is None:
+        return None
+    spelling = table.spelling.or_else(replace(events.spelling, missing=None))
+    return replace(table, spelling=spelling).aligned(filter(None, [id, "as_of"]))
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,7 @@ class Timeline:
             rows, cutoff_times = self._read_table(table, id)
             return Cutoff(cutoff_times, lookback, cuts=True, table=table, rows=rows)
         if cuts(as_of):
-            moment = self._moments(self.reading.typed_moment(as_of))[0]
+            moment = self._moments(self.reading.typed_moment(as_of, self.table))[0]
         else:
             moment = self._latest() if is_latest(as_of) else self._usual_moment(lookback)
         return Cutoff(np.array([moment]), lookback, cuts(as_of))
@@ -242,7 +246,7 @@ class Timeline:
         """The distinct moments in order, for the keys and as numbers."""
         if id is None or not listed:
             raise SeqpressError("A list for as_of needs at least one moment, and an id column.")
-        typed = [self.reading.typed_moment(moment) for moment in listed]
+        typed = [self.reading.typed_moment(moment, self.table) for moment in listed]
         times = np.concatenate([self._moments(moment) for moment in typed])
         times, firsts = np.unique(times, return_index=True)
         if len({moment.dtype for moment in typed}) == 1:
@@ -259,7 +263,8 @@ class Timeline:
         name = AS_OF if AS_OF in others else others[0]
         rows = table.collect([id, name])
         times = typed_times(rows[name], rows[ROW], table)
-        return rows.with_columns(times) if table.separator else rows, self._moments(times)
+        is_spelled = table.separator or table.spelling.time_format or table.spelling.time_unit
+        return rows.with_columns(times) if is_spelled else rows, self._moments(times)
 
 
 def lacks_zone(times: pl.Series) -> bool:

@@ -91,7 +91,7 @@ class EntityReader:
             for name, data in request.data.items():
                 with naming(name):
                     tables[name] = open_named(data, [], dialect, table_log(name, log))
-            columns = {name: table.schema.names() for name, table in tables.items()}
+            columns = {name: [*x.schema, *x.nested] for name, x in tables.items()}
             request = request._replace(data=tables)
         return cls.of_columns(columns, roles, dialect, log, labels_apart), request
 

@@ -10,6 +10,7 @@ from seqpress.io.cells import as_text
 from seqpress.io.joined_ids import JOINT, id_parts, is_joined, join_parts, part_names, with_parts
 from seqpress.io.numbers import MISSING
 from seqpress.io.table import Table
+from seqpress.io.time_columns import SKIP
 
 NO_ID = "\0item"  # the key of entities that are known by their position alone
 INTEGER = "integer"
@@ -17,6 +18,7 @@ FLOAT = "float"
 TEXT = "text"
 MISSING_MARKS = [*MISSING, "<na>", "(null)", "nil", "?", ".", "-", "--"]
 WHOLE_FLOAT = r"^(-?\d+)\.0+$"  # pandas writes 7 as 7.0 once a column has had gaps
+NUMBERED = r"^-?\d+(\.0+)?$"
 SCIENTIFIC = r"^\d\.\d+[eE]\+\d\d$"
 EXACT_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 
@@ -40,11 +42,10 @@ def _as_integers(text: pl.Series) -> pl.Series:
 
 def _marks_among_digits(text: pl.Series) -> pl.Series | None:
     """Where a word such as NA stands for a missing id, which only numbered ids make certain."""
-    numbered = r"^-?\d+(\.0+)?$"
     first = text.head(100)
-    if not (first.str.contains(numbered) | first.str.to_lowercase().is_in(MISSING_MARKS)).all():
+    if not (first.str.contains(NUMBERED) | first.str.to_lowercase().is_in(MISSING_MARKS)).all():
         return None
-    words = ~text.str.contains(numbered).fill_null(True)
+    words = ~text.str.contains(NUMBERED).fill_null(True)
     if words.any() and not words.all():
         return words if text.filter(words).str.to_lowercase().is_in(MISSING_MARKS).all() else None
     return None
@@ -106,7 +107,7 @@ def check_ids(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     if ids.has_nulls():
         text = as_text(column)
         missing = ids.is_null() & text.str.to_lowercase().is_in(MISSING_MARKS).fill_null(True)
-        table.refuse(missing, column, rows, "is empty", "Give those rows an id, or remove them.")
+        table.refuse(missing, column, rows, "is empty", f"Give those rows an id, or {SKIP}.")
         advice = (
             "Correct those rows. If ids may be any text, pass a frame or a Parquet file in which "
             "they are strings, or fit on such ids."

@@ -30,6 +30,6 @@ def refuse_interleaved(whole: Histories, table: Table) -> None:
     second = names[files[changes[0] + 1]]
     raise SeqpressError(
         f"{first} and {second} cover the same times, so each window would mix their rows.\n"
-        "If each file is an entity, give it a column that says which, and pass id= (--id). "
+        "If each file is an entity, pass --id-from-file. "
         "If they are one series, join them into one file."
     )

@@ -9,10 +9,12 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.numbers import as_numbers
+from seqpress.io.options import StepsFirst
 from seqpress.io.table import ROW, Table
 from seqpress.io.tensors import without_tensors
 from seqpress.ragged import offsets_of
 
+FEW_STEPS = 8
 EXPECTED = "a table, a path, a list of arrays or of token lists, or an (n, steps[, channels]) array"
 
 
@@ -67,6 +69,21 @@ def from_array(array: np.ndarray, lengths: Any = None) -> Items:
     if form == "array":
         return _channels(array.reshape(count * steps, *array.shape[2:]), lengths, form)
     return _channels(array[np.arange(steps) < lengths[:, None]], lengths, form)
+
+
+def refuse_channels_first(data: Any) -> None:
+    """At fit: an array whose steps are far fewer than its channels is most likely transposed."""
+    shape = tuple(getattr(data, "shape", ()))
+    if (
+        len(shape) == 3
+        and not isinstance(data, StepsFirst)
+        and shape[1] <= min(FEW_STEPS, shape[2] / 8)
+    ):
+        raise SeqpressError(
+            f"Does the array of shape {shape} have {shape[1]} steps of {shape[2]} channels? It "
+            "looks like aeon's (n, channels, steps). If so, pass seqpress.read(X, "
+            "channels_first=True) (--channels-first), and otherwise False (--steps-first)."
+        )
 
 
 def from_sequences(data: Any, lengths: Any = None) -> Items:

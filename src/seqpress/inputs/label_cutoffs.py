@@ -9,7 +9,8 @@ from seqpress.inputs.roles import Roles
 from seqpress.io.joined_ids import part_names
 from seqpress.io.readers import is_pandas, open_table
 from seqpress.io.table import ROW, Dialect, Table
-from seqpress.io.times import TimeReading, typed_times
+from seqpress.io.time_columns import typed_times
+from seqpress.io.times import TimeReading
 
 
 def _moments(labels: Any, id: str, dialect: Dialect) -> Table | None:
@@ -37,7 +38,10 @@ def cutoff_for(labels: Any, as_of: Any, roles: Roles, dialect: Dialect) -> Any:
     rows = moments.collect([AS_OF])
     times = typed_times(rows[AS_OF], rows[ROW], moments)
     reading = TimeReading.fit(times, None)
-    if not cuts(as_of) or (reading.read(times) != reading.read(reading.typed_moment(as_of))).any():
+    if (
+        not cuts(as_of)
+        or (reading.read(times) != reading.read(reading.typed_moment(as_of, moments))).any()
+    ):
         raise SeqpressError(
             f'as_of is {as_of}, and the column "as_of" of the labels says otherwise. Leave as_of '
             "(--as-of) out to cut each entity at its label's moment, or drop that column."

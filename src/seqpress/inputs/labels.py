@@ -131,7 +131,7 @@ def read_labels(
     table, shared = keyed_by(_as_table(given, id, replace(dialect, header=None), log), keys)
     others = [x for x in table.schema if x not in (*shared, *table.incidental)]
     others = [x for x in others if plain_name(x) != AS_OF]
-    named = [x for x in others if plain_name(x) == plain_name(name or "label")]
+    named = [x for x in [*others, *table.set_aside] if plain_name(x) == plain_name(name or "label")]
     if len(named or others) != 1:
         raise SeqpressError(
             f"Say which column of {table.name} is the label with label= (--label): "

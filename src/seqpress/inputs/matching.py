@@ -11,7 +11,8 @@ from seqpress.inputs.histories import Histories, side_by_side
 from seqpress.inputs.ids import TEXT, ids_like
 from seqpress.io.cells import as_text
 from seqpress.io.table import ROW, Table
-from seqpress.io.times import TimeReading, typed_times
+from seqpress.io.time_columns import typed_times
+from seqpress.io.times import TimeReading
 from seqpress.ragged import ranges
 
 POSITION = "item"  # the key that results give to entities without an id

@@ -13,13 +13,17 @@ from seqpress.inputs.cutoffs import Cutoff, Timeline
 from seqpress.inputs.fitted_time import FittedTime
 from seqpress.inputs.histories import Histories, group, including, windows
 from seqpress.inputs.ids import NO_ID, check_ids, id_type_of
+from seqpress.inputs.incomplete import complete_rows
 from seqpress.inputs.interleaving import refuse_interleaved
 from seqpress.inputs.roles import Roles
 from seqpress.inputs.wide import later_steps
 from seqpress.io.cells import as_text
+from seqpress.io.joined_ids import part_names
 from seqpress.io.numbers import as_numbers, holds_numbers
 from seqpress.io.table import ROW, Table
-from seqpress.io.times import TimeReading, typed_times
+from seqpress.io.time_columns import typed_times
+from seqpress.io.time_text import day_order
+from seqpress.io.times import TimeReading
 from seqpress.ragged import offsets_of
 
 FIELD_LIMIT = 2_000
@@ -104,19 +108,35 @@ class SequenceReader:
     labels_apart: bool = False  # the labels are in another table, so the input may lack them
 
     def aligned(self, table: Table) -> Table:
-        table = table.aligned(self.roles.named + (self.roles.steps or self.fields or []))
-        table.require(self.roles.keys)
+        roles = self.roles
+        if (
+            table.file_ids
+            and roles.id
+            and roles.id not in table.aligned(part_names(roles.id)).schema
+        ):
+            table = replace(
+                table, frame=table.frame.rename({table.file_ids: roles.id}), file_ids=roles.id
+            )
+        table = table.with_spelling(table.spelling.or_else(roles.spelling))
+        table = complete_rows(table, roles.id, *roles.time[:1])
+        table = table.aligned(roles.named + (roles.steps or self.fields or []))
+        table.require(roles.keys)
         return table
 
     def __call__(self, data: Any, lengths: Any = None) -> Events | TimedRows:
         if not isinstance(data, Table):
+            if self.fields is None:
+                items.refuse_channels_first(data)
             return self._items(items.from_sequences(data, lengths))
         if lengths is not None:
             raise SeqpressError("lengths= goes with an (n, steps[, channels]) array, not a table.")
         table = self.aligned(data)
         roles = self.roles
         if self.fields is None:
-            roles = replace(roles, vectors=rowwise.vector_columns(table, roles, self.is_named))
+            vectors = rowwise.vector_columns(table, roles, self.is_named)
+            roles = replace(roles, vectors=vectors, spelling=table.spelling)
+        if table.has_series:
+            roles = replace(roles, wide=False, steps=None)
         if not self.is_named:
             table, roles = rowwise.infer_layout(table, roles, fitting=self.fields is None)
         settled = replace(self, roles=roles)
@@ -199,9 +219,9 @@ class SequenceReader:
                 f"Say what the rows of {table.name} are: id= (--id) names the column that groups "
                 "events, wide=True (--wide) takes each row as one series, sequence= (--sequence) "
                 "names a column of whole sequences, and window= (--window) cuts one long series "
-                f"into pieces. Its columns are {listing(table.schema)}."
+                f"into pieces. Its columns are {listing(table.schema)}.{table.layout_hint}"
             )
-        if len(table.files) > 1 and not (roles.time or in_lists or self.is_named):
+        if len(table.files) > 1 and not (roles.time or in_lists or self.is_named or table.file_ids):
             raise SeqpressError("Several files have no row order: pass time= (--time).")
         if len(fields) > FIELD_LIMIT:
             raise SeqpressError(
@@ -228,6 +248,10 @@ class SequenceReader:
         form = "lists" if in_lists and not roles.id else "table"
         if roles.time:
             typed = typed_times(rows[roles.time[0]], rows[ROW], table)
+            if self.fields is None:
+                stated = table.dialect.day_first
+                order = day_order(rows[roles.time[0]]) if stated is None else stated
+                roles = replace(roles, spelling=replace(roles.spelling, day_first=order))
             return TimedRows(rows, all_ids, table, fields, form, roles, typed)
         ids = check_ids(rows[roles.id or NO_ID], rows[ROW], table)
         histories = group(rows, ids, [], None)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.joined_ids import part_names
-from seqpress.io.table import ROW, Table
+from seqpress.io.table import ROW, Spelling, Table
 from seqpress.persistence.records import stored_as
 
 
@@ -19,7 +19,7 @@ def check_names(given: Collection[str], available: Collection[str], parameter: s
 
 @stored_as(
     "id time label fields ignore categorical numeric sequence length wide window stride "
-    "time_unit id_type steps text vectors dates"
+    "time_unit id_type steps text vectors dates spelling"
 )
 @dataclass(frozen=True)
 class Roles:
@@ -41,6 +41,7 @@ class Roles:
     text: list[str] = field(default_factory=list)
     vectors: list[str] = field(default_factory=list)  # columns with a fixed-length list per event
     dates: list[str] = field(default_factory=list)  # of a static table; they enter as ages
+    spelling: Spelling = field(default_factory=Spelling)  # that of the fitted table
 
     @property
     def keys(self) -> list[str]:

@@ -19,7 +19,12 @@ GLANCE = 1000  # cells
 
 def _starts_with_label(table: Table) -> bool:
     """As the UCR archive's files do: whole numbers first, and then a series that is not."""
-    first, *rest = table.frame.head(1000).collect().select(pl.all().cast(pl.Float64, strict=False))
+    first, *rest = (
+        table.frame.drop(ROW, strict=False)
+        .head(1000)
+        .collect()
+        .select(pl.all().cast(pl.Float64, strict=False))
+    )
     if not rest or (first % 1 != 0).any():
         return False
     if not any((column.fill_nan(None) % 1 != 0).any() for column in rest):

@@ -7,7 +7,7 @@ import polars as pl
 from polars.selectors import by_name
 
 from seqpress.io.table import ROW, Table
-from seqpress.io.times import typed_times
+from seqpress.io.time_columns import typed_times
 from seqpress.scratch import WorkingFolder, writing_to
 
 ID = "\0id"
@@ -64,5 +64,6 @@ class Spill:
         whole = [
             by_name(x) if x in kept else pl.lit(None, dtype).alias(x)
             for x, dtype in self.table.schema.items()
+            if x != ROW
         ]
         return replace(self.table, frame=rows.select(ROW, *whole))

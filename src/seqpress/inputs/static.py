@@ -9,7 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.fitted_time import TimeSpan
-from seqpress.inputs.further_dates import counts_time
+from seqpress.inputs.further_dates import counts_time, is_spelled_like_times
 from seqpress.inputs.histories import Histories
 from seqpress.inputs.ids import places_among
 from seqpress.inputs.name_hints import TIME, hint
@@ -18,7 +18,8 @@ from seqpress.io.cells import as_text
 from seqpress.io.date_text import spells_dates
 from seqpress.io.numbers import MISSING
 from seqpress.io.table import ROW, Table
-from seqpress.io.times import DAY, TimeReading, typed_times
+from seqpress.io.time_columns import typed_times
+from seqpress.io.times import DAY, TimeReading
 from seqpress.ragged import offsets_of
 
 STATIC = "static"  # the form of its `Events`
@@ -40,7 +41,9 @@ def _as_times(column: pl.Series, rows: pl.Series, table: Table, reading: TimeRea
     return times
 
 
-def _holds_dates(column: pl.Series, span: TimeSpan) -> bool:
+def _holds_dates(column: pl.Series, table: Table, span: TimeSpan) -> bool:
+    if is_spelled_like_times(column, table, span):
+        return True
     is_text = column.dtype == pl.String
     if column.dtype in (pl.Date, pl.Datetime) or (is_text and spells_dates(column)):
         return True
@@ -66,7 +69,7 @@ def _with_dates(whole: Events, span: TimeSpan) -> Events:
     rows = whole.histories.rows
     roles = whole.roles
     named = {*roles.categorical, *roles.numeric, *roles.text, *roles.vectors}
-    found = [x for x in whole.fields if x not in named and _holds_dates(rows[x], span)]
+    found = [x for x in whole.fields if x not in named and _holds_dates(rows[x], whole.table, span)]
     dates = [x for x in found if _is_on_the_clock(rows[x], rows[ROW], whole.table, span)]
     if others := [name for name in found if name not in dates]:
         whole.table.log(f"Left out {listing(others)}: its dates are not on the events' clock.")

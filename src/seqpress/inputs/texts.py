@@ -12,6 +12,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.ids import check_ids
+from seqpress.inputs.incomplete import complete_rows
 from seqpress.io.cells import as_text
 from seqpress.io.files import read_text
 from seqpress.io.joined_ids import part_names
@@ -36,8 +37,10 @@ def _filled(texts: pl.Series) -> pl.Series:
 
 
 def _from_table(table: Table, column: str | None, id: str | None) -> Texts:
-    table = table.aligned(filter(None, [column, id]))
-    names = [name for name in table.schema if name != id and name not in table.incidental]
+    table = complete_rows(table, id).aligned(filter(None, [column, id]))
+    names = [
+        name for name in table.schema if name not in (id, ROW) and name not in table.incidental
+    ]
     if column is None and len(names) != 1:
         raise SeqpressError(
             f"Say which column holds the text with text= (--text): {listing(names)}."

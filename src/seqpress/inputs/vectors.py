@@ -19,6 +19,7 @@ from seqpress.io.paths import suffix
 from seqpress.io.readers import is_path, open_array, open_table
 from seqpress.io.table import ROW, Dialect, Table
 from seqpress.io.writers import ESCAPED, SAW_LABEL, ids_beside
+from seqpress.remote import exists
 
 FURTHER_KEYS = ("as_of", "window_end")
 
@@ -74,7 +75,7 @@ def read_vectors(source: Any) -> tuple[pl.DataFrame, np.ndarray]:
         if (
             is_path(source)
             and suffix(source) == ".npy"
-            and (file := ids_beside(Path(source).expanduser())).exists()
+            and exists(file := ids_beside(Path(source).expanduser()))
         ):
             ids = open_table(file, dialect)
             assert ids

@@ -21,7 +21,7 @@ def _arrow_source(source: Path | bytes) -> Any:
 def dictionary_columns(table: Any) -> list[str]:
     import pyarrow as pa
 
-    if not isinstance(table.schema, pa.Schema):
+    if not isinstance(getattr(table, "schema", None), pa.Schema):
         return []
     return [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
 
@@ -29,9 +29,8 @@ def dictionary_columns(table: Any) -> list[str]:
 def from_arrow(table: Any) -> pl.DataFrame:
     import pyarrow as pa
 
-    if isinstance(table, pa.Table | pa.RecordBatch):
-        table = table.cast(with_named_zones(table.schema))
-    return pl.DataFrame(table)
+    table = pa.table(table)
+    return pl.DataFrame(table.cast(with_named_zones(table.schema)))
 
 
 def _needs_arrow(source: Path | bytes) -> bool:
@@ -69,3 +68,19 @@ def scan_arrow(source: Path | bytes) -> pl.LazyFrame:
         if with_named_zones(file.schema) != file.schema:
             return from_arrow(file.read_all()).lazy()
     return pl.scan_ipc(source, glob=False, hive_partitioning=False)
+
+
+def scan_delta(folder: Path) -> pl.LazyFrame:
+    """Its latest version."""
+    try:
+        import deltalake
+    except ImportError as error:
+        raise ValueError(
+            'a Delta Lake table needs the extra "delta": pip install deltalake'
+        ) from error
+    try:
+        frame = pl.scan_delta(deltalake.DeltaTable(folder))
+        frame.collect_schema()
+    except deltalake.exceptions.DeltaError as error:
+        raise ValueError(str(error)) from error
+    return frame

@@ -9,6 +9,7 @@ from seqpress.errors import SeqpressError, listing
 from seqpress.io.paths import FORMATS, find_all, suffix
 from seqpress.io.readers import is_path
 from seqpress.io.table import unreadable
+from seqpress.scratch import Workspace
 
 KEY = "seqpress_fingerprint"
 
@@ -36,7 +37,11 @@ def fingerprint_of(vectors: Any) -> str | None:
     if not (sources and is_path(sources[0])):
         attributes = getattr(vectors, "attrs", None)
         return attributes.get(KEY) if isinstance(attributes, dict) else None
-    files = {_of_file(x): x for x in find_all(list(sources)) if FORMATS.get(suffix(x)) == "parquet"}
+    workspace = Workspace()
+    with workspace.naming_origins():
+        found = find_all([workspace.local(source) for source in sources])
+        parquet = (x for x in found if FORMATS.get(suffix(x)) == "parquet")
+        files = {_of_file(x): workspace.as_given(x) for x in parquet}
     files.pop(None, None)
     if len(files) > 1:
         raise SeqpressError(

@@ -6,7 +6,7 @@ import polars as pl
 
 from seqpress.io.cells import as_text
 from seqpress.io.joined_ids import id_parts, is_joined
-from seqpress.io.readers import is_pandas
+from seqpress.io.readers import is_long_series, is_pandas
 from seqpress.io.words import duration_words
 
 
@@ -16,7 +16,7 @@ def to_input_type(result: Any, data: Any) -> Any:
         return result
     result = with_id_columns(result)
     tables = data.values() if isinstance(data, dict) else [data]
-    return result.to_pandas() if any(map(is_pandas, tables)) else result
+    return result.to_pandas() if any(is_pandas(x) or is_long_series(x) for x in tables) else result
 
 
 def with_id_columns(result: pl.DataFrame) -> pl.DataFrame:

@@ -109,3 +109,20 @@ def _holds_values(row: Row, body: list[Row]) -> bool:
         for kind, other in zip(kinds, map(kind_of, below), strict=False)
     ]
     return len(row) == len(below) and all(alike) and bool({"number", "date"} & set(kinds))
+
+
+def names_a_column_less(rows: list[Row]) -> bool | None:
+    """None unless a header of words lacks one cell of every row below it.
+
+    True if that is the first, as for R's row names, and False if the rows end in a separator.
+    """
+    first, *body = rows
+    body = [row for row in body if any(row)]
+    if len(first) < 2 or {len(row) for row in body} != {len(first) + 1}:
+        return None
+    if not any(row[-1].strip() for row in body):
+        is_header = all(cell.strip() for cell in first) and "word" in map(kind_of, first)
+        return False if is_header else None
+    is_distinct = len({row[0] for row in body}) == len(body)
+    is_values = any(kind_of(cell) in ("number", "date") for cell in body[0])
+    return True if set(map(kind_of, first)) == {"word"} and is_distinct and is_values else None

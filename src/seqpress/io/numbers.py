@@ -57,6 +57,20 @@ def read_with_mark(text: pl.Series, decimal: str) -> pl.Series:
     return pl.select(pl.when(usable).then(numbers)).to_series().alias(text.name)
 
 
+def _without_currency(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
+    """Amounts in one currency, as plain numbers. As in accounting, ($5) is negative."""
+    is_amount = text.str.contains(DRESSED).fill_null(False)
+    marks = text.str.extract(f"({CURRENCY})").set(~is_amount, None)
+    if marks.null_count() == len(marks):
+        return text
+    advice = f"Convert the amounts to one currency, or pass --categorical {text.name}."
+    is_other = (marks != marks.drop_nulls()[0]).fill_null(False)
+    table.refuse(is_other, text, rows, "has another currency than its first amount", advice)
+    bare = text.str.replace(rf"\s*{CURRENCY}\s*", "").str.replace(r"^\((.*)\)$", "-$1")
+    bare = bare.str.replace(r"^([\d.,]+)-$", "-$1").str.replace(r"^([-+])\s+", "$1")
+    return bare.zip_with(is_amount, text)
+
+
 def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     """The whole column settles the decimal mark, unless the user has."""
     numbers = text.cast(pl.Float64, strict=False)
@@ -64,13 +78,15 @@ def _parse(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
     if numbers.null_count() == text.null_count() and stated != "," and table.separator != ";":
         return numbers
     text = text.str.strip_chars()
-    plain = text.str.replace("\u2212", "-", literal=True)
+    plain = _without_currency(text.str.replace("\u2212", "-", literal=True), rows, table)
     given = ~plain.str.to_lowercase().is_in(MISSING).fill_null(True)
     readings = [read_with_mark(plain, decimal) for decimal in stated or ".,"]
     strays = [given & reading.is_null() for reading in readings]
     best = int(np.argmin([int(stray.sum()) for stray in strays]))
-    has_marks = text.filter(strays[best]).str.contains(CURRENCY).any()
-    mend = "Remove the currency marks" if has_marks else "Correct those rows"
+    words = text.filter(strays[best]).unique(maintain_order=True)
+    is_mark = 0 < len(words) <= 3 and not words.str.contains(r"\d").any()
+    marks = " ".join(f'--missing "{word[:20]}"' for word in words.head(3))
+    mend = f"Pass {marks} if that marks a missing value" if is_mark else "Correct those rows"
     advice = f"{mend}, or pass --categorical {text.name} if it is a category.{table.layout_hint}"
     table.refuse(strays[best], text, rows, "holds text or formatted numbers", advice)
     # Files with commas between their cells have decimal points.

@@ -4,20 +4,25 @@ import glob
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from seqpress.errors import SeqpressError, listing
 
 Source = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
-FORMATS = {
+FORMATS: dict[str, str | None] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
     **dict.fromkeys((".csv", ".tsv", ".psv"), "text"),
     ".xlsx": "excel",
+    ".ts": "ts",
+    ".arff": "arff",
+    ".zip": None,  # its members tell
 }
+COMPRESSED = re.compile(r"\.(gz|bz2|xz|zstd?)$", re.IGNORECASE)
+DELTA_LOG = "_delta_log"
 # What lies beside data in a folder, and holds no rows.
 COMPANION = re.compile(
     r"(readme|licen[cs]e|notice|notes|changelog|about|manifest|metadata|schema)(\.(txt|json))?"
@@ -26,11 +31,14 @@ COMPANION = re.compile(
     r"|seqpress|checkpoint)",
     re.IGNORECASE,
 )
-TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+TABLE_LOGS = {
+    DELTA_LOG: ("Delta Lake", "Name that folder itself, and nothing beside it."),
+    ".hoodie": ("Hudi", "Read it with its own library, and pass the frame or save it as Parquet."),
+}
 
 
 def suffix(path: Source) -> str:
-    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]  # noqa: PTH122
+    return os.path.splitext(COMPRESSED.sub("", os.fspath(path).lower()))[1]  # noqa: PTH122
 
 
 def _is_hidden(name: str) -> bool:
@@ -39,8 +47,19 @@ def _is_hidden(name: str) -> bool:
 
 
 def _is_table(file: Path) -> bool:
-    """Hive's data files are numbered, and have no suffix."""
-    return suffix(file) in FORMATS or (not suffix(file) and file.name[0].isdigit())
+    """Hive's and Spark's data files may be numbered, without a suffix."""
+    return suffix(file) in FORMATS or bool(
+        not suffix(file) and re.match(r"(part-(\w-)?)?\d", file.name)
+    )
+
+
+def is_data_file(member: PurePath) -> bool:
+    """Of an archive."""
+    return not (any(map(_is_hidden, member.parts)) or COMPANION.fullmatch(member.name))
+
+
+def is_delta_table(source: Source) -> bool:
+    return Path(source, DELTA_LOG).expanduser().is_dir()
 
 
 def _in_folder(folder: Path) -> list[Path]:
@@ -86,11 +105,10 @@ def _refuse_versioned_tables(files: Iterable[Path]) -> None:
     """Such a table keeps its deleted and replaced rows in files that only its log tells apart."""
     folders = {file.absolute().parent for file in files}
     for folder in sorted(folders.union(*(folder.parents for folder in folders))):
-        for log, kind in TABLE_LOGS.items():
+        for log, (kind, advice) in TABLE_LOGS.items():
             if (folder / log).is_dir():
                 raise SeqpressError(
-                    f"{folder} is a {kind} table, whose files also hold deleted rows. "
-                    "Read it with its own library, and pass the frame or save it as Parquet."
+                    f"{folder} is a {kind} table, whose files also hold deleted rows. {advice}"
                 )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,14 @@ import polars as pl
 from seqpress.errors import SeqpressError
 from seqpress.io.columnar import dictionary_columns, from_arrow
 from seqpress.io.files import open_files
+from seqpress.io.nesting import flattened
+from seqpress.io.pandas_frames import from_pandas
 from seqpress.io.paths import FORMATS, find_all, suffix
 from seqpress.io.table import Dialect, Log, Table, silent, unreadable
 from seqpress.io.tensors import without_tensors
-from seqpress.io.zones import require_fixed_zone
+from seqpress.scratch import Workspace
 
 AS_FOUND = Dialect()
-MIXED = "mixed", "mixed-integer"  # as pandas calls a column of both numbers and strings
 
 
 def is_pandas(data: Any) -> bool:
@@ -27,8 +27,19 @@ def is_pandas(data: Any) -> bool:
 
 
 def _is_arrow(data: Any) -> bool:
-    has_stream = hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")
-    return has_stream and not isinstance(data, pl.DataFrame | pl.LazyFrame)
+    """A single column has the stream interface too, and has a type in place of a schema."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame) or not hasattr(
+        type(data), "__arrow_c_stream__"
+    ):
+        return False
+    return hasattr(type(data), "columns") or not any(
+        hasattr(type(data), x) for x in ("dtype", "type")
+    )
+
+
+def is_long_series(data: Any) -> bool:
+    """Whether this is a pandas Series with a MultiIndex, such as of id and time."""
+    return hasattr(data, "to_frame") and getattr(getattr(data, "index", None), "nlevels", 1) > 1
 
 
 def is_frame(data: Any) -> bool:
@@ -60,7 +71,10 @@ def open_array(data: Any) -> Any:
     sources = list(data) if isinstance(data, list | tuple) and data else [data]
     if not all(is_path(source) and suffix(source) == ".npy" for source in sources):
         return data
-    arrays = {file: _load_array(file) for file in find_all(sources)}
+    workspace = Workspace()
+    with workspace.naming_origins():
+        files = find_all([workspace.local(source) for source in sources])
+        arrays = {workspace.as_given(file): _load_array(file) for file in files}
     first, *others = arrays
     for file in others:
         if arrays[file].shape[1:] != arrays[first].shape[1:] or arrays[file].ndim < 2:
@@ -71,33 +85,10 @@ def open_array(data: Any) -> Any:
     return np.concatenate(list(arrays.values())) if others else arrays[first]
 
 
-def _readable_type(column: Any) -> Any:
-    """The type to give a pandas column that Polars would refuse or misread; else None."""
-    pandas = sys.modules["pandas"]
-    zone = getattr(column.dtype, "tz", None)
-    offset = zone and zone.utcoffset(None)  # None unless the zone is a fixed offset
-    if offset is not None and "/" not in str(zone):
-        return pandas.DatetimeTZDtype(column.dtype.unit, require_fixed_zone(offset, column.name))
-    values = getattr(column.dtype, "categories", column)
-    if isinstance(values.dtype, pandas.IntervalDtype):  # as `cut` and `qcut` give
-        return "string"
-    if values.dtype == object and pandas.api.types.infer_dtype(values) in MIXED:
-        return "string" if np.isscalar(column.dropna().iloc[0]) else None
-    return None
-
-
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    named = [name for name in frame.index.names if name and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
-    types = {name: _readable_type(column) for name, column in frame.items()}
-    types = {name: dtype for name, dtype in types.items() if dtype is not None}
-    return pl.from_pandas(frame.astype(types) if types else frame)
-
-
 def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Table | None:
     """None if `data` is not a table at all."""
     if isinstance(data, Table):
-        return data
+        return data.with_defaults(dialect, log)
     if is_path(data):
         return open_files([data], dialect, log)
     if isinstance(data, list | tuple) and data and all(map(is_path, data)):
@@ -105,10 +96,12 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
             return None
         return open_files(list(data), dialect, log)
     categorical = []
+    if not is_pandas(data) and is_long_series(data):
+        data = data.to_frame(data.name if data.name is not None else "value")
     try:
         if is_pandas(data):
             categorical = [str(name) for name, dtype in data.dtypes.items() if dtype == "category"]
-            data = _from_pandas(data)
+            data = from_pandas(data)
         elif type(data) is dict:
             data = pl.DataFrame(data)
         elif is_records(data):
@@ -116,9 +109,12 @@ def open_table(data: Any, dialect: Dialect = AS_FOUND, log: Log = silent) -> Tab
         elif _is_arrow(data):
             categorical = dictionary_columns(data)
             data = from_arrow(data)
+        if not isinstance(data, pl.DataFrame | pl.LazyFrame):
+            return None
+        frame, nested = flattened(data.lazy())
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise unreadable("the table", error) from error
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        table = Table(data.lazy(), dialect=dialect, log=log, categorical=categorical)
-        return replace(table, is_lazy=isinstance(data, pl.LazyFrame))
-    return None
+    is_lazy = isinstance(data, pl.LazyFrame)
+    return Table(
+        frame, dialect=dialect, log=log, categorical=categorical, is_lazy=is_lazy, nested=nested
+    )

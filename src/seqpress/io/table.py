@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,11 +10,13 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.io.joined_ids import JOINT, joining, part_names
+from seqpress.persistence.records import stored_as
+from seqpress.scratch import Workspace
 
 Log = Callable[[str], None]
 
 ROW = "\0row"  # a column of row numbers for messages, named so that no user's column clashes
-SEPARATORS = "The separator must be a comma, a semicolon, a tab or a bar, and not spaces."
+SEPARATORS = 'Pass its separator, such as --separator "::", or --separator " " for runs of spaces.'
 INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas names a saved index
 
 
@@ -30,6 +32,24 @@ class Dialect:
     decimal: str | None = None
     day_first: bool | None = None
     header: bool | None = None
+
+
+@stored_as("day_first time_format time_unit time_origin missing")
+@dataclass(frozen=True)
+class Spelling:
+    """How a table writes its times and its missing values. A fit remembers this for later ones."""
+
+    day_first: bool | None = None  # for dates that read both ways
+    time_format: str | None = None
+    time_unit: str | None = None
+    time_origin: str | None = None
+    missing: list[str] | None = None
+
+    def or_else(self, other: Self) -> Self:
+        """The format, the unit and the origin go together."""
+        times = self if self.time_format or self.time_unit else other
+        day_first = other.day_first if self.day_first is None else self.day_first
+        return replace(times, day_first=day_first, missing=self.missing or other.missing)
 
 
 def unreadable(name: object, error: Exception) -> SeqpressError:
@@ -78,6 +98,22 @@ class Table:
     is_json: bool = False
     categorical: list[str] = field(default_factory=list)  # a type that Polars drops from numbers
     id_type: str | None = None  # that a text file's ids must have, once a fit has settled it
+    spelling: Spelling = field(default_factory=Spelling)
+    time_zone: str | None = None  # of the times that state none
+    skips_incomplete: bool = False
+    file_ids: str | None = None  # the column that was made of the files' names
+    nested: list[str] = field(default_factory=list)  # columns that were taken apart
+    set_aside: dict[str, str] = field(default_factory=dict)  # by its format, with the reason
+    has_series: bool = False  # by its format, a row's lists are a series
+    workspace: Workspace | None = None  # which holds the files that `frame` reads
+
+    def with_defaults(self, dialect: Dialect, log: Log) -> Self:
+        """For what `read` has left open."""
+        if dialect == Dialect() and (log is silent or self.log is not silent):
+            return self
+        stated = {name: x for name, x in asdict(self.dialect).items() if x is not None}
+        merged = replace(dialect, **stated)
+        return replace(self, dialect=merged, log=log if self.log is silent else self.log)
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -92,20 +128,52 @@ class Table:
     def incidental(self) -> dict[str, str]:
         """Columns that are no fields unless the user names them, and why."""
         indexes = filter(INDEX.fullmatch, self.schema.names())
-        reasons = dict.fromkeys(self.partitions, "a partition")
+        reasons = dict.fromkeys(self.partitions, "a partition") | self.set_aside
         return reasons | dict.fromkeys(indexes, "a saved index, or a column without a name")
 
     def aligned(self, wanted: Iterable[str]) -> Self:
         """With the wanted spelling of each name, and an id of several columns as one."""
         wanted = list(wanted)
         joined = [name for name in wanted if JOINT in name and name not in self.schema]
-        table = self._respelled([part for name in wanted for part in part_names(name)])
+        names = [part for name in wanted for part in part_names(name)]
+        table = self._respelled(names)._with_nested(names)
         for parts in map(part_names, joined):
             table.require(parts)
             columns = {name: table._cell(name) for name in parts}
             frame = table.frame.with_columns(joining(columns)).drop(pl.selectors.by_name(parts))
             table = replace(table, frame=frame)
         return table
+
+    def _with_nested(self, wanted: list[str]) -> Self:
+        """A key that no object has is missing. An object named whole is one empty column."""
+        if not (absent := [name for name in dict.fromkeys(wanted) if name not in self.schema]):
+            return self
+        parents = [name for name in absent if name in self.nested]
+        hollow = [x for x, dtype in self.schema.items() if dtype in (pl.Null, pl.List(pl.Null))]
+        keys = [x for x in absent if x.startswith(tuple(f"{y}." for y in self.nested + hollow))]
+        if not (parents or keys):
+            return self
+        members = [x for x in self.schema if x.startswith(tuple(f"{y}." for y in parents))]
+        frame = self.frame.drop(pl.selectors.by_name([x for x in members if x not in wanted]))
+        empty = (pl.lit(None).alias(name) for name in dict.fromkeys(parents + keys))
+        return replace(self, frame=frame.with_columns(empty))
+
+    def with_spelling(self, spelling: Spelling) -> Self:
+        """Its missing marks become null, in text and among numbers."""
+        frame = self.frame
+        if marks := spelling.missing if spelling.missing != self.spelling.missing else None:
+            numbers = pl.Series(marks).cast(pl.Float64, strict=False).drop_nulls().to_list()
+            text = pl.selectors.string().as_expr()
+            number = (
+                pl.selectors.numeric() - pl.selectors.by_name(ROW, require_all=False)
+            ).as_expr()
+            is_number = text.str.strip_chars().cast(pl.Float64, strict=False).is_in(numbers)
+            is_mark = text.str.strip_chars().is_in(marks) | is_number.fill_null(False)
+            frame = frame.with_columns(
+                pl.when(~is_mark).then(text).name.keep(),
+                pl.when(~number.cast(pl.Float64).is_in(numbers)).then(number).name.keep(),
+            )
+        return replace(self, frame=frame, spelling=spelling)
 
     def _cell(self, name: str) -> pl.Expr:
         column = pl.selectors.by_name(name).as_expr()
@@ -122,7 +190,7 @@ class Table:
 
     @property
     def layout_hint(self) -> str:
-        if self.separator and len(self.schema) == 1:
+        if self.separator and len(self.schema) == 1 and not self.is_json:
             return f" {SEPARATORS}"
         if self.headless and self.dialect.header is None:
             return " Its first row was read as data: pass --header if it names the columns."

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+MICROSECONDS = {"D": 864e8, "h": 36e8, "m": 6e7} | {x: 1e6 / y for x, y in PER_SECOND.items()}
 UNITS = (*PER_SECOND, "date", "step")
 PLAUSIBLE = 631_152_000, 4_102_444_800  # Unix seconds from 1990 to 2100
 PLACEHOLDER = 2 * 86_400  # seconds; a smaller Unix time stands for "unknown" in some zone

@@ -2,118 +2,27 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from seqpress.errors import SeqpressError
-from seqpress.io.numbers import as_numbers
 from seqpress.io.table import Table
+from seqpress.io.time_columns import typed_times
 from seqpress.io.time_units import PER_SECOND, guess_unit, unpack_dates
-from seqpress.io.zones import in_written_zone
+from seqpress.io.zones import in_zone
 from seqpress.persistence.records import stored_as
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 REGULAR = 0.7  # of the gaps must be near their median: weekday-only data has four in five
+AS_DATES = (
+    "For day counts, pass --time-unit D and --time-origin, such as 1899-12-30 for Excel or "
+    '1960-01-01 for SAS and Stata. For packed digits, pass --time-format, such as "%y%m%d".'
+)
 DURATIONS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
-ZONED = r":\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)$"
-FOUR_DIGIT_YEAR = r"^\d{4}-|^(\d\d?|[A-Za-z]+)[- ](\d\d?|[A-Za-z]+),?[- ]\d{4}"
-UNAMBIGUOUS = "%Y-%m-%d", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y"
-CLOCKS = " %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p"
-
-
-def _parse(spellings: pl.Series, dates: Sequence[str], zoned: bool) -> pl.Series:
-    """Null where no pattern fits. Each is tried on what the ones before have left."""
-    zone = "%#z" if zoned else ""
-    parsed = pl.Series([None], dtype=pl.Datetime("us", "UTC" if zoned else None)).new_from_index(
-        0, len(spellings)
-    )
-    for clock, date in product(CLOCKS, dates):
-        if parsed.has_nulls() and (clock or not zoned):
-            left = spellings.set(parsed.is_not_null(), None)
-            parsed = parsed.fill_null(
-                left.str.to_datetime(date + clock + zone, time_unit="us", strict=False)
-            )
-    return parsed
-
-
-def _from_text(text: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
-    text = text.str.strip_chars()
-    if text.head(1).str.contains(r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$").all():
-        integers = text.cast(pl.Int64, strict=False)
-        if not integers.has_nulls():
-            return integers
-        return pl.Series(text.name, as_numbers(text, rows, table))
-
-    if iso := re.fullmatch(r"\d{4}-\d\d-\d\d([T ])[\d:.]{8,}", str(text.first())):  # the usual case
-        times = text.str.to_datetime(f"%Y-%m-%d{iso[1]}%H:%M:%S%.f", time_unit="us", strict=False)
-        if (times.dt.year() >= 1000).all(ignore_nulls=False):
-            return times
-
-    # Logs repeat their times, so each spelling is parsed once.
-    spellings = text.unique()
-    plain = spellings.str.replace(r"^(\d{1,4})[/.年](\d\d?)[/.月](\d+)日?", "${1}-${2}-${3}")
-    plain = plain.str.replace(" ?UTC$", "Z").str.replace(r"(\d)T(\d)", "${1} ${2}")
-    plain = plain.set(~plain.str.contains(FOUR_DIGIT_YEAR), None)
-    zoned = plain.str.contains(ZONED).fill_null(False)
-
-    def rows_with(mask: pl.Series) -> pl.Series:
-        return text.is_in(spellings.filter(mask).implode())
-
-    if zoned.any() and not zoned.all():
-        lacking = rows_with(~zoned & plain.is_not_null())
-        table.refuse(lacking, text, rows, "has no time zone", "Give every time a zone, or none.")
-    year_last = plain.str.contains(r"^\d\d?-\d").fill_null(False)
-    parsed = _parse(plain.set(year_last, None), UNAMBIGUOUS, zoned.any())
-    if year_last.any():
-        stated = table.dialect.day_first
-        orders = [
-            x for first, x in ((True, "%d-%m-%Y"), (False, "%m-%d-%Y")) if stated in (None, first)
-        ]
-        readings = sorted(
-            (_parse(plain.set(~year_last, None), [x], zoned.any()) for x in orders),
-            key=pl.Series.null_count,
-        )
-        if readings[0].null_count() == readings[-1].null_count():
-            differing = rows_with((readings[0] != readings[-1]).fill_null(False))
-            table.refuse(
-                differing,
-                text,
-                rows,
-                "reads as two different dates",
-                "Pass --day-first or --month-first.",
-            )
-        parsed = parsed.fill_null(readings[0])
-    if zoned.any():
-        parsed = in_written_zone(parsed, plain)
-    times = text.replace_strict(spellings, parsed, return_dtype=parsed.dtype)
-    advice = "Write times as 2024-01-31, as 2024-01-31 18:30:00, or as numbers."
-    table.refuse(times.is_null(), text, rows, "is not a time", advice)
-    return times
-
-
-def typed_times(column: pl.Series, rows: pl.Series, table: Table) -> pl.Series:
-    """A Datetime or a numeric column, which sorts as the times do."""
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    table.refuse(
-        column.is_null(), column, rows, "is empty", "Give those rows a time, or remove them."
-    )
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        column = _from_text(column.cast(pl.String), rows, table)
-    if column.dtype == pl.Date:
-        return column.cast(pl.Datetime("us"))
-    if column.dtype in (pl.Duration, pl.Time):
-        return column.cast(pl.Duration("ns")).dt.total_seconds(fractional=True)
-    if column.dtype.is_float():
-        table.refuse(~column.is_finite(), column, rows, "is not finite", "Correct those rows.")
-    elif not (column.dtype.is_numeric() or column.dtype in (pl.Datetime, pl.Null)):
-        raise SeqpressError(f'Column "{column.name}" holds {column.dtype}, not times or numbers.')
-    return column
 
 
 def is_regular(gaps: np.ndarray) -> bool:
@@ -152,13 +61,11 @@ class TimeReading:
         elif not self.calendar:
             raise SeqpressError(
                 f'"{column.name}" holds dates, but the model\'s time is a plain number. '
-                "Give a number that counts as the time column does, or convert that column to "
-                "dates. For Unix time, fit with time_unit (--time-unit)."
+                "Give a number that counts as the time column does, or fit with the column read as "
+                f"dates. For Unix time, pass time_unit (--time-unit). {AS_DATES}"
             )
         if self.zone and getattr(column.dtype, "time_zone", None) is None:
-            column = column.dt.replace_time_zone(
-                self.zone, ambiguous="earliest", non_existent="null"
-            )
+            column = in_zone(column, self.zone)
             if column.has_nulls():
                 raise SeqpressError(
                     f'"{column.name}" has a time that does not exist in {self.zone}.'
@@ -173,15 +80,18 @@ class TimeReading:
         if unit == "date" and not (dates := unpack_dates(column)).has_nulls():
             return dates
         if unit not in PER_SECOND:
-            raise SeqpressError(f'"{column.name}" holds plain numbers, but the model needs dates.')
+            raise SeqpressError(
+                f'"{column.name}" holds plain numbers, but the model needs dates. {AS_DATES}'
+            )
         if unit == "ns":
             column = column.cast(pl.Int64) // 1000
         else:
             column = (column.cast(pl.Float64) * (SECOND // PER_SECOND[unit])).round()
         return column.cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
 
-    def typed_moment(self, value: Any) -> pl.Series:
-        """An `as_of`, as a column of one time."""
+    def typed_moment(self, value: Any, like: Table | None = None) -> pl.Series:
+        """An `as_of`, as a column of one time. It may be spelled `like` a table's times."""
+        table = Table(dialect=like.dialect, spelling=like.spelling) if like else Table()
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         elif isinstance(value, np.generic):
@@ -189,8 +99,13 @@ class TimeReading:
         elif isinstance(value, dt.datetime) and value.tzinfo:
             value = value.astimezone(dt.UTC)
         try:
-            return typed_times(pl.Series("as_of", [value]), pl.Series([1]), Table())
+            return typed_times(pl.Series("as_of", [value]), pl.Series([1]), table)
         except (SeqpressError, TypeError) as error:
+            if "--day-first" in str(error):
+                raise SeqpressError(
+                    f"as_of {value} reads as two different dates. Pass --day-first or "
+                    "--month-first, or write it as 2024-06-01."
+                ) from error
             expected = "a date such as 2024-06-01" if self.calendar else "a number"
             raise SeqpressError(
                 f'as_of must be {expected}, "now", "latest", a list, or a table of ids and '

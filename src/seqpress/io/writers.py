@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatch
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +15,7 @@ import polars as pl
 from seqpress.errors import SeqpressError, listing, require
 from seqpress.io.fingerprints import KEY, fingerprint_of, marked
 from seqpress.io.paths import find_files
+from seqpress.remote import exists, remote_url, shown
 from seqpress.scratch import check_replaceable, replacing
 
 FORMATS = (".parquet", ".csv", ".npy")
@@ -27,8 +30,9 @@ def ids_beside(path: Path) -> Path:
 
 def _files_for(path: Path, formats: tuple[str, ...] = FORMATS) -> list[Path]:
     """What writing to `path` creates."""
+    name = shown(path)
     if path.suffix.lower() not in formats:
-        raise SeqpressError(f"Cannot write {path}: expected a name ending in {listing(formats)}.")
+        raise SeqpressError(f"Cannot write {name}: expected a name ending in {listing(formats)}.")
     return [path, ids_beside(path)] if path.suffix.lower() == ".npy" else [path]
 
 
@@ -39,6 +43,11 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     frame = frame.with_columns(texts.str.replace(FORMULA, "'$1"), seconds)
     names = pl.Series(frame.columns).str.replace(FORMULA, "'$1")
     return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _is_read_from(file: Path, source: Path) -> bool:
+    """Whether a folder or a glob stands for this file too."""
+    return file.is_relative_to(source) or fnmatch(str(file), str(source))
 
 
 def check_outputs(
@@ -56,15 +65,21 @@ def check_outputs(
     outputs += _files_for(table, FORMATS[:2]) if table else []
     taken = []
     for source in filter(None, inputs):
+        if remote_url(source):
+            taken.append(Path(source))
+            continue
         with suppress(SeqpressError):  # its reader will say what is wrong with it
             taken += [file.resolve() for file in find_files(source)]
     for output in outputs:
-        target = output.expanduser().resolve()
-        if target in taken or (
-            target.exists() and any(x.exists() and target.samefile(x) for x in taken)
-        ):
-            raise SeqpressError(f"Cannot write {output}: this command also reads or writes it.")
-        if not target.parent.is_dir():
+        is_remote = remote_url(output)
+        target = Path(output) if is_remote else output.expanduser().resolve()
+        is_linked = target.exists() and any(x.exists() and target.samefile(x) for x in taken)
+        is_within = is_remote and any(map(partial(_is_read_from, target), taken))
+        if target in taken or is_linked or (is_within and exists(output)):
+            raise SeqpressError(
+                f"Cannot write {shown(output)}: this command also reads or writes it."
+            )
+        if not (is_remote or target.parent.is_dir()):
             raise SeqpressError(f"Cannot write {output}: there is no folder {output.parent}.")
         check_replaceable(output)
         taken.append(target)

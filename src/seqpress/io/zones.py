@@ -105,3 +105,20 @@ def with_named_zones(schema: Any) -> Any:
             named = pa.timestamp(field.type.unit, require_fixed_zone(offset, field.name))
             schema = schema.set(index, field.with_type(named))
     return schema
+
+
+def zone_named(name: str) -> str:
+    """A zone that Polars knows, for a name or an offset such as +05:30."""
+    if re.fullmatch(r"[-+]\d\d:?\d\d", name):
+        offset = dt.datetime.strptime(name, "%z").utcoffset() or dt.timedelta()
+        return require_fixed_zone(offset, "time_zone")
+    if name not in available_timezones():
+        raise SeqpressError(
+            f'time_zone must be a name such as "Europe/Berlin", or an offset; got {name!r}.'
+        )
+    return name
+
+
+def in_zone(times: pl.Series, zone: str) -> pl.Series:
+    """Times without a zone, as a clock there showed them. Null where it showed no such time."""
+    return times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")

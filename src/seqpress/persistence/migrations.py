@@ -128,9 +128,19 @@ def from_format_4(content: Stored) -> Stored:
 
 
 def from_format_5(content: Stored) -> Stored:
-    """Format 5 keeps no baselines or category vectors. Its checksum becomes its fingerprint."""
-    absent = {"baselines": None, "category_vectors": None}
-    return content | absent | {"format": 6, "fingerprint": content["checksum"][:16]}
+    """Format 5 has no baselines, category vectors or spellings, and is known by its checksum."""
+    added: Stored = {"baselines": None, "category_vectors": None}
+    preprocessor = content["preprocessor"]
+    if content["estimator"] == "SequenceAutoencoder":
+        spelling = dict.fromkeys(
+            ("day_first", "time_format", "time_unit", "time_origin", "missing")
+        )
+        tables = {
+            name: table | {"roles": table["roles"] | {"spelling": spelling}}
+            for name, table in preprocessor["tables"].items()
+        }
+        added["preprocessor"] = preprocessor | {"tables": tables}
+    return content | added | {"format": 6, "fingerprint": content["checksum"][:16]}
 
 
 STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4, 5: from_format_5}

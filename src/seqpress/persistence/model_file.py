@@ -11,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from seqpress.errors import SeqpressError
-from seqpress.scratch import replacing
+from seqpress.remote import remote_url
+from seqpress.scratch import Workspace, replacing
 
 FORMAT = 6
 FINGERPRINT = 16  # hexadecimal digits
@@ -58,10 +59,13 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    if not Path(path).expanduser().is_file():
+    workspace = Workspace()
+    local = Path(workspace.local(path)).expanduser()
+    path = workspace.as_given(local) if remote_url(path) else path
+    if not local.is_file():
         raise SeqpressError(f"There is no model file {path}.")
     try:
-        with safe_open(Path(path).expanduser(), "numpy") as file:
+        with safe_open(local, "numpy") as file:
             header = json.loads((file.metadata() or {})["seqpress"])
             if (version := header["format"]) > FORMAT:
                 raise SeqpressError(

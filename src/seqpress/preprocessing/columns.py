@@ -9,7 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError, listing
 from seqpress.inputs.fitted_time import FittedTime
-from seqpress.inputs.further_dates import counts_time
+from seqpress.inputs.further_dates import counts_time, is_spelled_like_times
 from seqpress.inputs.name_hints import CODE, QUANTITY, TIME, hint, is_numbering
 from seqpress.inputs.packed import refuse_packed
 from seqpress.inputs.roles import Roles, check_names
@@ -141,6 +141,8 @@ def _means_numbers(text: pl.Series, from_text: bool) -> bool:
 def _judge(column: pl.Series, sample: Sample) -> Verdict:
     dtype = column.dtype
     is_text = dtype == pl.String
+    if is_spelled_like_times(column, sample.table, sample.fitted_time):
+        return Verdict(DATE)
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Null):
         verdict = _judge_numbers(column, sample)
     elif dtype.is_temporal() or (is_text and spells_dates(column)):

@@ -9,6 +9,7 @@ import polars as pl
 
 from seqpress.errors import SeqpressError
 from seqpress.inputs.ids import check_ids, id_type_of
+from seqpress.inputs.incomplete import complete_rows
 from seqpress.inputs.roles import Roles
 from seqpress.inputs.static import STATIC
 from seqpress.io.numbers import as_numbers
@@ -53,7 +54,7 @@ class Rows(NamedTuple):
 
 def infer_rows(table: Table, roles: Roles) -> tuple[Rows, ColumnTypes, list[str]]:
     """At fit: the table's rows, what its columns are, and the order of the fields."""
-    table = table.aligned(roles.named)
+    table = complete_rows(table, roles.id).aligned(roles.named)
     roles.check(table.schema.names())
     names = roles.choose(table.schema.names(), table.incidental)
     rows = table.collect(roles.keys + names)
@@ -74,7 +75,9 @@ def infer_rows(table: Table, roles: Roles) -> tuple[Rows, ColumnTypes, list[str]
 
 def read_rows(table: Table, categories: list[str], numbers: list[str], id: str | None) -> Rows:
     names = [*filter(None, [id]), *categories, *numbers]
-    return _to_rows(table.aligned(names).collect(names), categories, numbers, id, table)
+    return _to_rows(
+        complete_rows(table, id).aligned(names).collect(names), categories, numbers, id, table
+    )
 
 
 def _to_rows(

@@ -11,6 +11,7 @@ from safetensors import safe_open
 
 from seqpress.errors import SeqpressError
 from seqpress.io.files import read_text
+from seqpress.io.paths import suffix
 from seqpress.io.readers import is_path
 from seqpress.io.tensors import without_tensors
 from seqpress.preprocessing.tokens import Tokens
@@ -41,6 +42,11 @@ class WordVectors(NamedTuple):
 
 
 def _from_text(path: Path) -> WordVectors:
+    if suffix(path) == ".bin":
+        raise SeqpressError(
+            f"{path} is in the binary format of word2vec or fastText, and seqpress reads their "
+            "text format. Save it as that, with gensim's save_word2vec_format(binary=False)."
+        )
     lines = pl.Series(read_text(path).split("\n")).str.strip_chars_end(" \t")
     header = bool(re.fullmatch(r"\d+ \d+", lines[0]))  # word2vec's: the count and the width
     table = (

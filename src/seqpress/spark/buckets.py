@@ -122,7 +122,7 @@ class Buckets:
         import polars as pl
 
         from seqpress.io.table import Table
-        from seqpress.io.times import typed_times
+        from seqpress.io.time_columns import typed_times
 
         if name not in self._extremes:
             return None

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqpress import remote
 from seqpress.errors import SeqpressError
 from seqpress.log import log
 from seqpress.nn.weights import leaves
@@ -71,7 +71,7 @@ class CheckpointCallback(ProgressCallback):
     def resume(self) -> None:
         assert self._checkpoints
         path = self._checkpoints.path
-        if not Path(path).expanduser().exists():
+        if not remote.exists(path):
             log("There is no checkpoint to resume from, so the fit starts afresh.", self.verbose)
             return
         content = model_file.read(path)
