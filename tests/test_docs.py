@@ -68,7 +68,9 @@ def test_the_first_commands_run_as_pasted(tmp_path, monkeypatch):
     runpy.run_path(str(ROOT / "examples" / "app_log.py"), run_name="__main__")
     text = (ROOT / "docs" / "churn.md").read_text("utf-8")
     tables = re.search(r'TABLES="(.*)"', text)[1]
-    first = re.search(r"^seqpress embed .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)[0]
+    first = re.search(r"^seqpress embed .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)[
+        0
+    ]
     for step in [first, *re.findall(r"^seqpress .*|```py\n(?s:.*?)```", text, re.MULTILINE)]:
         if step.startswith("```"):
             exec(step.strip("`").removeprefix("py"), {})
