@@ -18,7 +18,6 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 import seqpress
 from seqpress.errors import SeqpressError
-from seqpress.io.fingerprints import KEY
 from seqpress.spark.buckets import Bucket, Shipped, load_bytes, opened
 from seqpress.spark.columns import column
 
@@ -197,5 +196,7 @@ class SequenceEmbedderModel(Model, _Output, DefaultParamsReadable, DefaultParams
         vectors = given.buckets.map(tables, embed, schema)
         if form == "vector":
             vectors = vectors.withColumn(output, array_to_vector(column(output)))
+        from seqpress.io.fingerprints import KEY  # it imports Polars: see buckets.py
+
         marked = column(output).alias(output, metadata={KEY: model.fingerprint_})
         return given.with_labels(vectors.withColumn(output, marked), label)
